@@ -17,6 +17,7 @@ constexpr uint32_t kDefaultSample = 100000;
 
 // The words of a choice, in the order of its enum.
 constexpr string_view kModes[] = {"auto", "redzone", "mte", "alias", "targeted", "off"};
+constexpr string_view kHardenings[] = {"default", "strict"};
 constexpr string_view kMteChecks[] = {"cpu", "sync", "async"};
 constexpr string_view kOnErrors[] = {"abort", "log"};
 constexpr string_view kTriages[] = {"off", "overflow", "underflow", "exact", "count"};
@@ -35,11 +36,14 @@ struct Option {
 
 constexpr Option kOptions[] = {
     {"mode", Type::choice, offsetof(Options, mode), kModes},
+    {"hardening", Type::choice, offsetof(Options, hardening), kHardenings},
     {"neighbours", Type::number, offsetof(Options, neighbours), {}, 15},
     {"neighbors", Type::number, offsetof(Options, neighbours), {}, 15},
     {"mte_check", Type::choice, offsetof(Options, mte_check), kMteChecks},
     {"libc_checks", Type::boolean, offsetof(Options, libc_checks), kBooleans},
     {"allocator_mismatch", Type::boolean, offsetof(Options, allocator_mismatch), kBooleans},
+    {"huge_pages", Type::boolean, offsetof(Options, huge_pages), kBooleans},
+    {"exit_check", Type::boolean, offsetof(Options, exit_check), kBooleans},
     {"sample", Type::number, offsetof(Options, sample), {}, 2000000000},
     {"track", Type::boolean, offsetof(Options, track), kBooleans},
     {"policy", Type::path, offsetof(Options, policy)},
@@ -50,6 +54,9 @@ constexpr Option kOptions[] = {
     {"stats", Type::boolean, offsetof(Options, stats), kBooleans},
     {"verbose", Type::boolean, offsetof(Options, verbose), kBooleans},
 };
+
+// Paths come last in Options, and need no bit.
+constexpr uint64_t bit_for(size_t offset) { return offset < 64 ? uint64_t{1} << offset : 0; }
 
 bool is_blank(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
 
@@ -175,6 +182,7 @@ bool apply(string_view setting, Options& result, void (*complain)(string_view)) 
     taken = set_word(option, value, field, complaint);
   }
   if (!taken) complain(complaint.view());
+  if (taken) result.given |= bit_for(option.offset);
   return taken || option.offset != offsetof(Options, policy) || equals == setting.size();
 }
 
@@ -183,6 +191,7 @@ bool apply(string_view setting, Options& result, void (*complain)(string_view)) 
 void set_defaults(Options& result) {
   result = Options{};
   result.libc_checks = true;
+  result.huge_pages = true;
   result.neighbours = kUnset;
   result.isolated_tags = kUnset;
   result.sample = kDefaultSample;
@@ -198,6 +207,13 @@ bool parse_options(string_view text, Options& result, void (*complain)(string_vi
     text.remove_prefix(std::min(end + 1, text.size()));
   }
   return usable;
+}
+
+void apply_hardening(Options& result) {
+  if (!result.strict()) return;
+  const auto is_open = [&](size_t offset) { return (result.given & bit_for(offset)) == 0; };
+  if (is_open(offsetof(Options, mte_check))) result.mte_check = MteCheck::sync;
+  if (is_open(offsetof(Options, exit_check))) result.exit_check = true;
 }
 
 const char* name_of(Mode mode) { return kModes[static_cast<size_t>(mode)].data(); }

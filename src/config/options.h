@@ -10,6 +10,7 @@ namespace sticky::config {
 
 enum class Mode : uint8_t { automatic, redzone, mte, alias, targeted, off };
 enum class MteCheck : uint8_t { cpu, sync, async };
+enum class Hardening : uint8_t { standard, strict };
 enum class OnError : uint8_t { abort, log };
 // Where `stickymalloc triage` places every object on its own pages: against the guard that
 // catches this kind of bug. `exact` is `overflow` without padding for alignment, and `count` only
@@ -22,11 +23,14 @@ constexpr uint32_t kUnset = UINT32_MAX;
 
 struct Options {
   Mode mode;
+  Hardening hardening;
   MteCheck mte_check;
   OnError on_error;
   Triage triage;
   bool libc_checks;
   bool allocator_mismatch;
+  bool huge_pages;
+  bool exit_check;
   bool track;
   bool stats;
   bool verbose;
@@ -35,6 +39,9 @@ struct Options {
   uint32_t sample;
   char policy[kPathCapacity];
   char report_dir[kPathCapacity];
+  uint64_t given;  // a bit for each option that was set, by the offset of its field
+
+  [[nodiscard]] bool strict() const { return hardening == Hardening::strict; }
 };
 
 // All zero until start-up. From then on `mode` is the mode in force and no number is kUnset.
@@ -45,6 +52,9 @@ void set_defaults(Options& result);
 // Applies "key=value:key=value". Each bad setting is passed over, with one call of `complain`.
 // Returns false if one of them would leave the program without protection that it asked for.
 bool parse_options(std::string_view text, Options& result, void (*complain)(std::string_view));
+
+// After the last parse_options: what `hardening` implies for the options that were not set.
+void apply_hardening(Options& result);
 
 const char* name_of(Mode mode);
 

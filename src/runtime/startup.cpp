@@ -43,6 +43,7 @@ void read_options() {
       os::give_up("the policy cannot be read, so the program does not start");
     }
   }
+  config::apply_hardening(options);
 }
 
 void start_once() {

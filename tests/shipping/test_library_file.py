@@ -7,7 +7,12 @@ import pytest
 
 from support import run
 
-EXPORTS = Path(__file__).with_name("exports.txt")
+# One list for each subject, beside that of the first release.
+EXPORTS = [
+    name
+    for listing in Path(__file__).with_name("exports").glob("*.txt")
+    for name in listing.read_text().split()
+]
 
 
 @pytest.fixture(params=["native", "built_by_clang", "arm64"])
@@ -17,13 +22,13 @@ def any_library(request):
 
 def test_exported_symbols_are_the_listed_ones(any_library):
     exported = run("nm", "-D", "--defined-only", "-j", any_library).check().stdout.split()
-    assert sorted(exported) == sorted(EXPORTS.read_text().split())
+    assert sorted(exported) == sorted(EXPORTS)
 
 
 def test_every_declared_function_is_listed(native):
     header = (native.prefix / "include/stickymalloc.h").read_text()
     declared = set(re.findall(r"^(?!typedef).*\b(sticky_\w+)\(", header, re.MULTILINE))
-    assert declared - set(EXPORTS.read_text().split()) == {"sticky_default_options"}
+    assert declared - set(EXPORTS) == {"sticky_default_options"}
 
 
 def test_needs_nothing_but_libc(any_library):
