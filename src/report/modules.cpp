@@ -7,6 +7,7 @@
 
 #include "os/memory.h"
 #include "os/syscall.h"
+#include "report/stack_reader.h"
 
 #if defined(STICKY_LIBC_GLIBC) && defined(DLFO_STRUCT_HAS_EH_DBASE)
 #define STICKY_HAS_FIND_OBJECT
@@ -38,8 +39,6 @@ bool search_modules(uintptr_t address, Module& module) {
   return search.found;
 }
 
-#ifdef STICKY_HAS_FIND_OBJECT
-
 // Every linker puts the ELF header and the program headers at the start of the first segment.
 std::span<const Elf64_Phdr> headers_at(uintptr_t start, uintptr_t end) {
   const auto& file = *pointer_to<const Elf64_Ehdr>(start);
@@ -48,6 +47,64 @@ std::span<const Elf64_Phdr> headers_at(uintptr_t start, uintptr_t end) {
   if (!is_elf || file.e_phoff + (file.e_phnum * sizeof(Elf64_Phdr)) > end - start) return {};
   return {pointer_to<const Elf64_Phdr>(start + file.e_phoff), file.e_phnum};
 }
+
+Module program() {
+  Module module{.headers = program_headers()};
+  if (const Elf64_Phdr* const own = module.header(PT_PHDR)) {
+    module.base = address_of(module.headers.data()) - own->p_vaddr;
+  }
+  return module;
+}
+
+// The list of modules that every loader keeps for debuggers, or null.
+const r_debug* debugger_list() {
+  const Module module = program();
+  const Elf64_Phdr* const dynamic = module.header(PT_DYNAMIC);
+  if (dynamic == nullptr) return nullptr;
+  for (auto* entry = pointer_to<const Elf64_Dyn>(module.base + dynamic->p_vaddr);
+       entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_tag == DT_DEBUG) return pointer_to<const r_debug>(entry->d_un.d_ptr);
+  }
+  return nullptr;
+}
+
+// The record of a module that dlopen brought may be freed by another thread at any time.
+bool can_follow([[maybe_unused]] const r_debug& list, [[maybe_unused]] const link_map* map) {
+#ifdef STICKY_LIBC_BIONIC
+  return true;  // its loader clears such records, and keeps their pages
+#else
+  constexpr int kUnloading = 2;  // RT_DELETE, which libcs declare in different scopes
+  return is_readable(address_of(map)) && is_readable(address_of(&map->l_next)) &&
+         static_cast<int>(load_relaxed(list.r_state)) != kUnloading;
+#endif
+}
+
+// A library's code lies between its base and its dynamic section, so no module is read but the one
+// at `address`. dlopen appends to the list: all up to the loader itself came with the program.
+bool search_list(uintptr_t address, Module& module, bool late_too) {
+  constexpr size_t kLongestList = 65536;  // a freed record may lead in a circle
+  module = program();
+  if (module.holds(address)) return true;
+  const r_debug* const list = debugger_list();
+  if (list == nullptr) return false;
+  const uintptr_t loader = getauxval(AT_BASE);
+  bool is_late = loader == 0;
+  const link_map* map = list->r_map;
+  for (size_t i = 0; i < kLongestList && map != nullptr; i++, map = load_relaxed(map->l_next)) {
+    if (is_late && !(late_too && can_follow(*list, map))) break;
+    const uintptr_t start = load_relaxed(map->l_addr);
+    const uintptr_t end = address_of(load_relaxed(map->l_ld));
+    if (address >= start && address < end && is_readable(start)) {
+      module = {.name = map->l_name, .base = start, .headers = headers_at(start, end)};
+      if (module.holds(address)) return true;
+    }
+    is_late = is_late || start == loader;
+  }
+  module = {};
+  return false;
+}
+
+#ifdef STICKY_HAS_FIND_OBJECT
 
 bool ask_loader(uintptr_t address, Module& module) {
   dl_find_object object;
@@ -61,20 +118,6 @@ bool ask_loader(uintptr_t address, Module& module) {
                                          : headers_at(address_of(object.dlfo_map_start),
                                                       address_of(object.dlfo_map_end));
   return true;
-}
-
-const link_map* link_map_at(uintptr_t address) {
-  dl_find_object object;
-  return _dl_find_object(pointer_to(address), &object) == 0 ? object.dlfo_link_map : nullptr;
-}
-
-// dlopen appends to the list, so all that stands before the loader itself came with the program.
-bool precedes_loader(uintptr_t address) {
-  const link_map* const wanted = link_map_at(address);
-  for (const link_map* map = link_map_at(getauxval(AT_BASE)); map != nullptr; map = map->l_prev) {
-    if (map == wanted) return true;
-  }
-  return false;
 }
 
 #endif
@@ -154,21 +197,23 @@ void Module::write_path(os::TextWriter& out) const {
   out << name;
 }
 
+bool find_running_module(uintptr_t address, Module& module) {
+#ifdef STICKY_HAS_FIND_OBJECT
+  if (&_dl_find_object != nullptr) return ask_loader(address, module);
+#endif
+  return search_list(address, module, /*late_too=*/true);
+}
+
 bool find_module(uintptr_t address, Module& module) {
 #ifdef STICKY_HAS_FIND_OBJECT
   if (&_dl_find_object != nullptr) return ask_loader(address, module);
 #endif
-  return search_modules(address, module);
+  return find_running_module(address, module) || search_modules(address, module);
 }
 
 bool is_permanent(uintptr_t address) {
-#ifdef STICKY_HAS_FIND_OBJECT
-  if (&_dl_find_object != nullptr) return precedes_loader(address);
-#endif
   Module module;
-  if (!search_modules(address, module)) return false;
-  return module.headers.data() == program_headers().data() ||
-         module.holds(reinterpret_cast<uintptr_t>(&is_permanent));
+  return search_list(address, module, /*late_too=*/false);
 }
 
 void for_each_module(bool (*visit)(const Module& module, void* context), void* context) {

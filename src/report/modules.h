@@ -28,8 +28,12 @@ struct Module {
   void write_path(os::TextWriter& out) const;
 };
 
-// The module that holds `address`. With glibc 2.35 or later this is lock-free and
-// async-signal-safe; elsewhere it is for_each_module.
+// The module that holds code which this thread is running. Takes no lock, is async-signal-safe, and
+// makes no system call but futex. Before glibc 2.35 and with other libcs it can miss a library that
+// dlopen brought, while another is being unloaded.
+bool find_running_module(uintptr_t address, Module& module);
+
+// The module that holds any address. Where the above can miss, this goes on to for_each_module.
 bool find_module(uintptr_t address, Module& module);
 
 // Whether the module at `address` is known to stay loaded for good.

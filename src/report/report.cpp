@@ -12,6 +12,7 @@
 #include "report/lazy_table.h"
 #include "report/own_stack.h"
 #include "report/report_dir.h"
+#include "report/stack_reader.h"
 #include "report/summary.h"
 #include "report/text_form.h"
 
@@ -128,6 +129,8 @@ bool is_new_place(const Fault& fault) {
 }
 
 }  // namespace
+
+void start() { StackReader::find_first_stack(); }
 
 void raise(const Fault& fault) {
   if (config::options.on_error != config::OnError::log) fatal(fault);

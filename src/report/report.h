@@ -5,6 +5,9 @@
 
 namespace sticky::report {
 
+// Once, during start-up, after the options are read and before any signal handler is installed.
+void start();
+
 // Reports and dies by SIGABRT. Under on_error=log it reports once for each place and returns, and
 // the caller goes on without doing the damage.
 STICKY_COLD void raise(const Fault& fault);

@@ -1,9 +1,11 @@
 #include "report/stack_reader.h"
 
+#include <linux/futex.h>
 #include <sys/auxv.h>
 
 #include <atomic>
 #include <cerrno>
+#include <ctime>
 
 #include "os/process.h"
 #include "os/syscall.h"
@@ -23,28 +25,32 @@ struct ThreadStack {
 };
 constinit STICKY_TLS ThreadStack thread_stack{};
 
-// The kernel puts AT_RANDOM's bytes above the first stack, and libc a thread's TLS above its stack.
-uintptr_t top_of_thread_stack() {
-  const bool is_first = os::thread_id() == os::process_id();
-  return is_first ? getauxval(AT_RANDOM) : address_of(&thread_stack);
-}
-
 }  // namespace
 
-// The kernel fetches the new mask before it refuses the meaningless request. Sandboxes allow this
-// call, since threads cannot be started without it.
-bool StackReader::is_readable(uintptr_t address) {
-  return address != 0 && os::sys(SYS_rt_sigprocmask, -1, address, 0, sizeof(uint64_t)) == -EINVAL;
+// The kernel fetches the time limit before it sees that there is nothing to wait for.
+bool is_readable(uintptr_t address) {
+  const uintptr_t limit = align_down(address, sizeof(timespec));
+  const int word = 0;
+  const long result = os::sys(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 1, limit);
+  return limit != 0 && (result == -EAGAIN || result == -EINVAL);
+}
+
+void StackReader::set_top(uintptr_t address) {
+  thread_stack.known = align_up(address, kStep);
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // a handler may walk meanwhile
+  thread_stack.top = thread_stack.known;
+}
+
+// The kernel puts the platform's name above the first stack.
+void StackReader::find_first_stack() {
+  const uintptr_t above = getauxval(AT_PLATFORM);
+  if (above != 0 && os::thread_id() == os::process_id()) set_top(above);
 }
 
 void StackReader::learn_thread_stack(uintptr_t stack_pointer) {
   ThreadStack& stack = thread_stack;
-  if (stack.top == 0) {
-    const uintptr_t top = align_up(top_of_thread_stack(), kStep);
-    stack.known = top;
-    std::atomic_signal_fence(std::memory_order_seq_cst);  // a handler may walk meanwhile
-    stack.top = top;
-  }
+  // libc puts any other thread's TLS above its stack.
+  if (stack.top == 0) set_top(address_of(&stack));
   if (stack_pointer < stack.floor || stack.known - stack_pointer > kLongestGap) return;
   const uintptr_t first = align_down(stack_pointer, kStep);
   for (uintptr_t page = first; page < stack.known; page += kStep) {

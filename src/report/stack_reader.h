@@ -6,8 +6,14 @@
 
 namespace sticky::report {
 
+// Asks the kernel, by a system call that every malloc makes.
+bool is_readable(uintptr_t address);
+
 class StackReader {
  public:
+  // During start-up, while any system call may still be made.
+  static void find_first_stack();
+
   explicit StackReader(uintptr_t stack_pointer);
 
   // The word at an aligned address, or 0 if it cannot be read.
@@ -23,7 +29,7 @@ class StackReader {
  private:
   static constexpr size_t kStep = 4 * kKiB;  // the smallest page
 
-  static bool is_readable(uintptr_t address);
+  static void set_top(uintptr_t address);
   static void learn_thread_stack(uintptr_t stack_pointer);
 
   uintptr_t start_ = 0;

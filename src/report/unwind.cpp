@@ -56,7 +56,7 @@ class Rules {
  private:
   STICKY_NOINLINE bool enter_module(uintptr_t address) {
     if (module_.holds(address)) return true;
-    if (!find_module(address, module_)) return false;
+    if (!find_running_module(address, module_)) return false;
     fingerprint_ = fingerprint_of(module_);
     return true;
   }

@@ -3,6 +3,9 @@
 
 #include <execinfo.h>
 #include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <ucontext.h>
 
 #define NOINLINE __attribute__((noinline))
@@ -134,5 +137,52 @@ static void fork_beside_dlopen(void) {
   pthread_join(thread, NULL);
 }
 
-MAIN(CASE(varied_frames), CASE(in_thread), CASE(under_loader_lock), CASE(reused_addresses),
-     CASE(wrong_tables), CASE(coroutines), CASE(signal_stack), CASE(fork_beside_dlopen))
+static pthread_barrier_t barrier;
+static int stay_in_loader(struct dl_phdr_info* info, size_t size, void* data) {
+  pthread_barrier_wait(&barrier);
+  for (;;) pause();
+}
+static void hold_loader_lock(void) { dl_iterate_phdr(stay_in_loader, NULL); }
+
+/* The stack leads through a library that dlopen brought. */
+static int (*call_back)(void (*)(void));
+static void load_plugin(void) {
+  call_back = dlsym(dlopen(getenv("FIRST"), RTLD_NOW), "call_back");
+  CHECK(call_back);
+}
+static void beside_loader_lock(void) {
+  load_plugin();
+  pthread_barrier_init(&barrier, NULL, 2);
+  start_thread(call, hold_loader_lock);
+  pthread_barrier_wait(&barrier);
+  alarm(60);
+  call_back(allocate);
+  _exit(0);
+}
+
+#define ALLOW(name)                                      \
+  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), \
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+static void sandboxed(void) {
+  struct sock_filter filter[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                 ALLOW(mmap),
+                                 ALLOW(munmap),
+                                 ALLOW(mprotect),
+                                 ALLOW(madvise),
+                                 ALLOW(futex),
+                                 ALLOW(exit_group),
+                                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+  const struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
+  load_plugin();
+  CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+  volatile char untouched[opaque(100 * KB)];
+  untouched[0] = 0;
+  call_back(wrong_tables);
+  _exit(untouched[0]);
+}
+static void sandboxed_thread(void) { pthread_join(start_thread(call, sandboxed), NULL); }
+
+MAIN(CASE(beside_loader_lock), CASE(sandboxed), CASE(sandboxed_thread), CASE(varied_frames),
+     CASE(in_thread), CASE(under_loader_lock), CASE(reused_addresses), CASE(wrong_tables),
+     CASE(coroutines), CASE(signal_stack), CASE(fork_beside_dlopen))

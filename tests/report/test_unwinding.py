@@ -1,12 +1,26 @@
 """The unwinder of the allocation path agrees with libunwind and libgcc, and never crashes."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 HERE = Path(__file__).parent
 PAC = "-mbranch-protection=standard"
+
+
+@pytest.fixture(params=["glibc-2.35", "older"])
+def either_loader(request, native, tmp_path_factory):
+    """Older glibcs and other libcs have no _dl_find_object: a copy that asks for another name."""
+    if request.param != "older":
+        return native
+    older = replace(native, prefix=tmp_path_factory.mktemp("older"))
+    older.library.parent.mkdir()
+    code = native.library.read_bytes()
+    assert b"_dl_find_object" in code
+    older.library.write_bytes(code.replace(b"_dl_find_object", b"_dl_find_absent"))
+    return older
 
 
 def run_case(target, case, flags, plugin_flags=(), options="", cc="gcc"):
@@ -38,9 +52,9 @@ def test_three_unwinders_agree(native, tmp_path, case, cc, level):
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
-def test_rules_do_not_outlive_their_library(native, tmp_path, build_id):
+def test_rules_do_not_outlive_their_library(either_loader, tmp_path, build_id):
     linking = [f"-Wl,--build-id={build_id}"]
-    compare_stacks(native, tmp_path, "reused_addresses", ["-O2"], plugin_flags=linking)
+    compare_stacks(either_loader, tmp_path, "reused_addresses", ["-O2"], plugin_flags=linking)
 
 
 @pytest.mark.parametrize("case", ["varied_frames", "in_thread"])
@@ -51,8 +65,8 @@ def test_signed_return_addresses_are_stripped(arm64, tmp_path, case):
 @pytest.mark.parametrize(
     "case", ["wrong_tables", "coroutines", "signal_stack", "fork_beside_dlopen"]
 )
-def test_a_walk_never_crashes(native, case):
-    run_case(native, case, ["-O2"]).assert_clean()
+def test_a_walk_never_crashes(either_loader, case):
+    run_case(either_loader, case, ["-O2"]).assert_clean()
 
 
 @pytest.mark.parametrize("case", ["wrong_tables", "coroutines", "signal_stack"])
@@ -60,6 +74,6 @@ def test_a_walk_never_crashes_on_arm64(arm64, case):
     run_case(arm64, case, ["-O2", PAC], options="mte_check=sync").assert_clean()
 
 
-def test_a_walk_needs_no_call_that_a_sandbox_forbids(native):
-    program = native.compile(HERE.parent / "compat/process.c")
-    native.run(program, "seccomp_sandbox", options="track=1").assert_clean()
+@pytest.mark.parametrize("case", ["sandboxed", "sandboxed_thread", "beside_loader_lock"])
+def test_a_walk_needs_no_lock_and_only_the_calls_of_malloc(either_loader, case):
+    run_case(either_loader, case, ["-O2"]).assert_clean()
