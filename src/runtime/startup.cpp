@@ -48,6 +48,7 @@ void read_options() {
 
 void start_once() {
   read_options();
+  report::start();
   const bool off = options.mode == Mode::off;
   const size_t own_tag_sites = off ? 0 : isolate::start();
   const heap::Settings settings = enter_mode(find_compiled_features(), own_tag_sites);
