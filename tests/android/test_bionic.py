@@ -21,6 +21,7 @@ APP_SYSTEM_CALLS = """
     pread64 prlimit64 read readlinkat renameat rt_sigaction rt_sigprocmask rt_sigreturn
     rt_tgsigqueueinfo sched_getaffinity sched_yield sigaltstack sysinfo tgkill unlinkat wait4 write
     writev rt_sigtimedwait timer_create timer_delete timer_settime
+    connect dup3 execve getdents64 sendto setitimer setsockopt socket uname
 """
 
 
@@ -31,6 +32,7 @@ BIONIC_NAMES = """
     android_set_abort_message dl_iterate_phdr dlerror dlopen dlsym environ feof fgetc fgetwc
     flockfile fprintf funlockfile getauxval memchr memcmp pthread_key_create pthread_self
     pthread_setspecific stderr strcmp strlen strnlen syslog ungetc ungetwc wcslen wcsnlen
+    exit
 """
 
 
