@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "os/libc.h"
+#include "os/text.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
@@ -39,6 +40,15 @@ void unlock_libc_after_fork(bool in_child) {
 
 void log_line(std::string_view /*line*/) {}
 
-void set_abort_message(const char* /*message*/) {}
+// Where a failed assert leaves its message, and readers of a core file look for it.
+void set_abort_message(const char* message) {
+  struct Record {
+    unsigned mapped_size;  // 0, so that libc unmaps nothing when it leaves a later message
+    char text[1024];
+  };
+  static constinit Record record{};
+  TextWriter(record.text, sizeof record.text) << message;
+  if (auto** const place = static_cast<Record**>(libc_symbol("__abort_msg"))) *place = &record;
+}
 
 }  // namespace sticky::os
