@@ -1,18 +1,31 @@
 """The fixtures of every test. docs/development.md says how to use them."""
 
 import os
+import re
 import resource
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from support import ROOT, Arm64, Target, run
+from support.kernel import Kernel, Machine
 from support.paths import make_once
 from support.target import install
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 # Tests build the same sources in several places.
 os.environ["CCACHE_NOHASHDIR"] = "1"
+# tools/test-kernel sets this. Only the arm64 tests then run, and on that kernel.
+KERNEL = os.environ.get("STICKY_TEST_KERNEL")
+
+
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    def uses_arm64(item: pytest.Function) -> bool:
+        return "emulated" in item.fixturenames or bool(re.search(r"(?<!no-)\bmte\b", item.name))
+
+    if KERNEL:
+        items[:] = filter(uses_arm64, items)
 
 
 def installed_tree(variable: str, directory: Path, *setup_args: str) -> Path:
@@ -41,11 +54,23 @@ def native(session_dir: Path) -> Target:
 
 
 @pytest.fixture(scope="session")
-def arm64(session_dir: Path) -> Arm64:
+def emulated(session_dir: Path) -> Arm64:
     cross = f"--cross-file={ROOT / 'tools/cross/aarch64-linux-gnu.ini'}"
     prefix = installed_tree("STICKY_TEST_ARM64_PREFIX", session_dir / "arm64", cross)
     root = run(ROOT / "tools/cross/arm64-root", timeout=900).check().stdout.strip()
     return Arm64(prefix, session_dir / "programs", Path(root), lambda: native_prefix(session_dir))
+
+
+@pytest.fixture(scope="session")
+def kernel(emulated: Arm64, session_dir: Path) -> Iterator[Kernel]:
+    machine = Machine(KERNEL or "6.12", emulated, session_dir)
+    yield Kernel(**vars(emulated), machine=machine)
+    machine.stop()
+
+
+@pytest.fixture(scope="session")
+def arm64(emulated: Arm64, kernel: Kernel) -> Arm64:
+    return kernel if KERNEL else emulated
 
 
 @pytest.fixture(scope="session")
