@@ -33,7 +33,8 @@ struct Subject {
   uintptr_t start = 0;  // as the program's pointer to it reads, tag included; 0 if there is none
   size_t size = 0;      // as requested; for a freed object whose size is lost, its slot's capacity
   Storage storage = Storage::heap;
-  bool freed = false;
+  bool freed = false;     // or, on the stack, out of scope
+  bool returned = false;  // its function has
   bool isolated = false;
   StackId allocated_at = 0;
   StackId freed_at = 0;

@@ -123,7 +123,7 @@ bool write_json(int descriptor, const Fault& fault, const Details& details) {
   json.number("version", kFormatVersion);
   json.text("library", STICKY_VERSION);
   json.text("summary", summary.c_str());
-  json.text("kind", name_of(fault.kind));
+  json.text("kind", kind_of(fault));
   json.text("access", name_of(fault.access));
   if (fault.address != 0) json.address("address", fault.address);
   if (fault.length != 0) json.number("length", fault.length);

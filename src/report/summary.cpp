@@ -24,7 +24,8 @@ void write_position(os::TextWriter& out, const Fault& fault) {
 }
 
 void write_subject(os::TextWriter& out, const Subject& subject) {
-  out << " the " << (subject.freed ? "freed " : "") << (subject.isolated ? "isolated " : "")
+  const char* const gone = subject.storage == Storage::stack ? "ended " : "freed ";
+  out << " the " << (subject.freed ? gone : "") << (subject.isolated ? "isolated " : "")
       << name_of(subject.storage) << " object";
   if (subject.name != nullptr) out << " '" << subject.name << '\'';
   out << " of ";
@@ -68,6 +69,14 @@ const char* name_of(Kind kind) {
   return "tag-mismatch";
 }
 
+const char* kind_of(const Fault& fault) {
+  const Subject& subject = fault.subject;
+  if (fault.kind != Kind::use_after_free || subject.storage != Storage::stack || subject.isolated) {
+    return name_of(fault.kind);
+  }
+  return subject.returned ? "stack-use-after-return" : "stack-use-after-scope";
+}
+
 const char* name_of(Access access) {
   switch (access) {
     case Access::read:
@@ -101,7 +110,7 @@ Position position_of(const Fault& fault) {
 }
 
 void write_summary(os::TextWriter& out, const Fault& fault) {
-  out << "stickymalloc: " << name_of(fault.kind) << " on " << name_of(fault.access);
+  out << "stickymalloc: " << kind_of(fault) << " on " << name_of(fault.access);
   if (fault.length != 0) {
     out << " of ";
     write_bytes(out, fault.length);
