@@ -18,6 +18,7 @@ constexpr uint32_t kDefaultSample = 100000;
 // The words of a choice, in the order of its enum.
 constexpr string_view kModes[] = {"auto", "redzone", "mte", "alias", "targeted", "off"};
 constexpr string_view kHardenings[] = {"default", "strict"};
+constexpr string_view kCompiled[] = {"auto", "bounds", "tags"};
 constexpr string_view kMteChecks[] = {"cpu", "sync", "async"};
 constexpr string_view kOnErrors[] = {"abort", "log"};
 constexpr string_view kTriages[] = {"off", "overflow", "underflow", "exact", "count"};
@@ -39,6 +40,7 @@ constexpr Option kOptions[] = {
     {"hardening", Type::choice, offsetof(Options, hardening), kHardenings},
     {"neighbours", Type::number, offsetof(Options, neighbours), {}, 15},
     {"neighbors", Type::number, offsetof(Options, neighbours), {}, 15},
+    {"compiled", Type::choice, offsetof(Options, compiled), kCompiled},
     {"mte_check", Type::choice, offsetof(Options, mte_check), kMteChecks},
     {"libc_checks", Type::boolean, offsetof(Options, libc_checks), kBooleans},
     {"allocator_mismatch", Type::boolean, offsetof(Options, allocator_mismatch), kBooleans},

@@ -11,6 +11,8 @@ namespace sticky::config {
 enum class Mode : uint8_t { automatic, redzone, mte, alias, targeted, off };
 enum class MteCheck : uint8_t { cpu, sync, async };
 enum class Hardening : uint8_t { standard, strict };
+// The checks of code that will be loaded only after the heap has started.
+enum class Compiled : uint8_t { automatic, bounds, tags };
 enum class OnError : uint8_t { abort, log };
 // Where `stickymalloc triage` places every object on its own pages: against the guard that
 // catches this kind of bug. `exact` is `overflow` without padding for alignment, and `count` only
@@ -24,6 +26,7 @@ constexpr uint32_t kUnset = UINT32_MAX;
 struct Options {
   Mode mode;
   Hardening hardening;
+  Compiled compiled;
   MteCheck mte_check;
   OnError on_error;
   Triage triage;
