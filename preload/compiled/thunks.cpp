@@ -64,7 +64,8 @@ STICKY_THUNK_TARGET void sticky_run_refill(uintptr_t /*unused*/, uint64_t size_c
        " x6, x7, [sp, #64]\n" pair " x8, x9, [sp, #80]\n" pair " x10, x11, [sp, #96]\n" pair \
        " x12, x13, [sp, #112]\n" pair " x14, x15, [sp, #128]\n" single " x18, [sp, #144]\n"
 #define STICKY_THUNK_BODY \
-  "hint #34\n" /* bti c */               \
+  "hint #25\n" /* paciasp, also a bti c */ \
+  ".cfi_negate_ra_state\n"               \
   "stp x29, x30, [sp, #-160]!\n"         \
   ".cfi_def_cfa_offset 160\n"            \
   ".cfi_offset x29, -160\n"              \
@@ -79,6 +80,8 @@ STICKY_THUNK_TARGET void sticky_run_refill(uintptr_t /*unused*/, uint64_t size_c
   ".cfi_def_cfa_offset 0\n"              \
   ".cfi_restore x29\n"                   \
   ".cfi_restore x30\n"                   \
+  "hint #29\n" /* autiasp */             \
+  ".cfi_negate_ra_state\n"               \
   "ret\n"
 #endif
 

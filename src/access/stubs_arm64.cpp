@@ -2,9 +2,12 @@
 // the guard page, and the offset to go on from. The first exit is the way out at the end.
 #include "access/stubs_arm64.h"
 
+#include <sys/mman.h>
+
 #include <span>
 
 #include "access/decode_arm64.h"
+#include "os/syscall.h"
 
 namespace sticky::access::arm64 {
 namespace {
@@ -83,6 +86,17 @@ uint32_t* write_stub(uint32_t* stub, std::span<const uint32_t> sequence, const u
   return end;
 }
 
+bool make_executable(uintptr_t area, Range written) {
+  // By hand, since an older libgcc's routine would take the BTI mark from the whole library.
+  for (uintptr_t at = written.start; at < written.end; at += kWord)
+    asm volatile("dc cvau, %0; dsb ish; ic ivau, %0" : : "r"(at) : "memory");
+  asm volatile("dsb ish; isb" : : : "memory");
+  // Stubs switch tag checks off and have no landing pads, so with BTI no branch can reach them.
+  constexpr int kGuardedCode = PROT_READ | PROT_EXEC | 0x10;
+  return !os::failed(os::sys(SYS_mprotect, area, kAreaSize, kGuardedCode)) ||
+         os::protect(area, kAreaSize, os::Protection::read_execute);
+}
+
 // A single instruction is its own key.
 uint64_t key_of(std::span<const uint32_t> sequence) {
   uint64_t key = 0;
@@ -121,8 +135,7 @@ Range stub_for(const uint32_t* code) {
   const Range stub{free_space.start,
                    address_of(write_stub(pointer_to<uint32_t>(free_space.start), sequence,
                                          pointer_to<uint32_t>(free_space.end)))};
-  __builtin___clear_cache(pointer_to<char>(stub.start), pointer_to<char>(stub.end));
-  if (!os::protect(area, kAreaSize, os::Protection::read_execute)) return {};
+  if (!make_executable(area, stub)) return {};
   free_space.start = stub.end;
   stubs.insert({key, key + 1}, stub);
   return stub;

@@ -117,6 +117,9 @@ bool begin_step(ucontext_t& context, uintptr_t /*address*/) {
   if (stub.empty()) return false;
   step = {stub, context.uc_mcontext.pc, quieten(context)};
   context.uc_mcontext.pc = stub.start;
+  // The instruction may have been the target of a branch, which the stub must not seem to be.
+  constexpr uint64_t kBranchType = 3 << 10;
+  context.uc_mcontext.pstate &= ~kBranchType;
   return true;
 }
 

@@ -26,6 +26,8 @@ sticky_call_on_stack:
 )"
 #else
     R"(
+  hint #25  // PACIASP
+  .cfi_negate_ra_state
   stp x29, x30, [sp, #-16]!
   mov x29, sp
   .cfi_def_cfa x29, 16
@@ -38,6 +40,8 @@ sticky_call_on_stack:
   .cfi_def_cfa sp, 0
   .cfi_restore x29
   .cfi_restore x30
+  hint #29  // AUTIASP
+  .cfi_negate_ra_state
   ret
 )"
 #endif

@@ -96,7 +96,9 @@ class Arm64(Target):
     @property
     def qemu(self) -> list[str]:
         pages = ["-p", str(self.page_size)] if self.page_size else []
-        return ["qemu-aarch64", "-cpu", self.cpu, "-L", str(self.root), *pages]
+        # The library signs its return addresses, and qemu's usual cipher for that is very slow.
+        cpu = self.cpu + (",pauth-impdef=on" if self.cpu.startswith("max") else "")
+        return ["qemu-aarch64", "-cpu", cpu, "-L", str(self.root), *pages]
 
     def compiler(self, cc: str, cxx: bool) -> list[Word]:
         if cc == "gcc":
