@@ -28,7 +28,7 @@ bool report_if_running_in(uintptr_t pointer, size_t size, Access access, const c
     return false;
   }
   heap::Object object;
-  if (!heap::find(last, object) && !find_global(last, object)) return false;
+  if (!find_object(last, object)) return false;
   report::raise({.kind = underflow_of(object.storage),
                  .access = access,
                  .address = pointer,
@@ -40,12 +40,16 @@ bool report_if_running_in(uintptr_t pointer, size_t size, Access access, const c
 
 }  // namespace
 
+bool find_object(uintptr_t pointer, heap::Object& object) {
+  return heap::find(pointer, object) || find_global(pointer, object);
+}
+
 size_t room_in_general(uintptr_t pointer, size_t wanted, Access access) {
   if (!checks_are_on()) return kUnbounded;
-  size_t bytes = heap::remaining(pointer);
-  if (bytes == heap::kNotOurs) bytes = runtime::room_in_global(pointer).value_or(kUnbounded);
+  const size_t bytes = heap::remaining(pointer);
+  if (bytes == heap::kNotOurs) return runtime::room_in_global(pointer).value_or(kUnbounded);
   if (!access::in_use()) return bytes;
-  const size_t asked = std::min({bytes, wanted, ~pointer});
+  const size_t asked = std::min(bytes, wanted);
   const size_t permitted = access::permitted(pointer, asked, access == Access::write);
   return permitted < asked ? permitted : bytes;
 }

@@ -18,11 +18,13 @@ STICKY_INLINE bool checks_are_on() {
   return config::options.libc_checks && config::options.mode != config::Mode::off;
 }
 
-STICKY_INLINE bool must_detour() { return load_acquire(config::libc_detours) != 0; }
+STICKY_INLINE bool must_detour() {
+  using enum config::Detour;
+  return config::has_libc_detour(libc_unknown, checks_off, permissions);
+}
 
 STICKY_INLINE bool libc_is_known() {
-  constexpr auto kUnknown = static_cast<uint8_t>(config::Detour::libc_unknown);
-  return (load_acquire(config::libc_detours) & kUnknown) == 0;
+  return !config::has_libc_detour(config::Detour::libc_unknown);
 }
 
 // Memory that is not ours stays so at least to the end of the map's unit.
@@ -41,7 +43,8 @@ STICKY_INLINE bool plainly_fits(const void* pointer, size_t size) {
 
 // Whether a range has been shared, and there is no other reason for a detour.
 STICKY_INLINE bool only_permissions_detour() {
-  return load_acquire(config::libc_detours) == static_cast<uint8_t>(config::Detour::permissions);
+  using enum config::Detour;
+  return config::has_libc_detour(permissions) && !config::has_libc_detour(libc_unknown, checks_off);
 }
 
 STICKY_INLINE bool is_plainly_permitted(const void* pointer, size_t size, Access access) {
@@ -51,6 +54,9 @@ STICKY_INLINE bool is_plainly_permitted(const void* pointer, size_t size, Access
   return heap::has_room(*span, address, size) &&
          access::plainly_allowed(address, size, access == Access::write);
 }
+
+// The object, live or freed, whose slot or guards hold this address: on the heap or a global.
+bool find_object(uintptr_t pointer, heap::Object& object);
 
 size_t room_in_general(uintptr_t pointer, size_t wanted, Access access);
 size_t check_in_general(const void* pointer, size_t size, Access access, const char* call);
@@ -96,6 +102,12 @@ STICKY_INLINE size_t check_count(const Char* pointer, size_t count, Access acces
   const size_t bytes = bytes_of<Char>(count);
   const size_t allowed = check(pointer, bytes, access, call);
   return allowed == bytes ? count : allowed / sizeof(Char);
+}
+
+// False if the access was reported.
+template <typename Item>
+STICKY_INLINE bool fits(const Item* items, size_t count, Access access, const char* call) {
+  return check_count(items, count, access, call) == count;
 }
 
 }  // namespace sticky::checked

@@ -1,212 +1,223 @@
-// read, pread, recv and recvfrom.
+// Input from descriptors: the read and recv families, and the calls that give a socket's address.
 //
-// Where the bound reaches past the object, the same call is made into scratch memory, and what fits
-// is copied over. readv could split the data without a copy, but it is another system call:
-// O_DIRECT refuses its uneven parts, some drivers serve each part as a read of its own, and
-// sandboxes and other preloads know nothing of it.
-#include <netinet/in.h>
+// Where a bound reaches past its object, the same call is made into scratch memory. readv could
+// split the data without a copy, but it is another system call: O_DIRECT refuses its uneven parts,
+// some drivers serve each part as a read of its own, and sandboxes know nothing of it.
+#include <sys/socket.h>
 
-#include <algorithm>
-#include <cerrno>
-
-#include "bounds.h"
-#include "cleanup.h"
-#include "libc_calls.h"
-#include "os/syscall.h"
+#include "io_vectors.h"
+#include "os/random.h"
+#include "scratch.h"
 
 namespace sticky::checked {
 namespace {
 
-using PreadCall = LibcCall<ssize_t(int, void*, size_t, off_t)>;
-constexpr LibcCall<ssize_t(int, void*, size_t)> kRead("read");
-constexpr PreadCall kPread("pread");
-#ifdef STICKY_LIBC_GLIBC
-constexpr PreadCall kPread64("pread64");
-#else
-constexpr PreadCall kPread64 = kPread;
-#endif
-constexpr LibcCall<ssize_t(int, void*, size_t, int)> kRecv("recv");
-constexpr LibcCall<ssize_t(int, void*, size_t, int, sockaddr*, socklen_t*)> kRecvfrom("recvfrom");
+// The kernel refuses such a bound, or cuts it down by itself.
+constexpr size_t kAbsurdBound = size_t{1} << 48;
 
-// Linux moves no more in one call, whatever the bound.
-constexpr size_t kLongestTransfer = 2 * kGiB;
-
-// Memory in place of a destination. Only the pages that receive bytes are ever touched.
-class Scratch {
+// TCP takes MSG_TRUNC to mean that the data is thrown away and the buffer left alone. To ask for
+// the protocol is a system call that a sandbox may forbid, so the scratch memory is marked to tell.
+class DiscardMark {
  public:
-  // It is aligned as the destination is, which O_DIRECT cares about.
-  Scratch(const void* destination, size_t size)
-      : offset_(address_of(destination) % os::page_size()),
-        size_(align_up(offset_ + std::min(size, kLongestTransfer), os::page_size())),
-        start_(os::map_sparse(size_, os::Protection::read_write)),
-        cleanup_([](void* self) { static_cast<Scratch*>(self)->release(); }, this) {}
-
-  // Null if there is no address space for it.
-  [[nodiscard]] void* bytes() const { return start_ != 0 ? pointer_to(start_ + offset_) : nullptr; }
+  DiscardMark(const Scratch& scratch, const void* buffer, size_t allowed)
+      : place_(scratch.get<char>() + allowed),
+        size_(std::min(sizeof mark_, scratch.size() - allowed)) {
+    kMemmove(scratch.get(), buffer, allowed);
+    kMemmove(place_, &mark_, size_);
+  }
+  [[nodiscard]] bool is_intact() const { return __builtin_memcmp(place_, &mark_, size_) == 0; }
 
  private:
-  void release() const {
-    if (start_ != 0) os::unmap(start_, size_);
-  }
-
-  size_t offset_;
+  uint64_t mark_ = os::random();
+  char* place_;
   size_t size_;
-  uintptr_t start_;
-  Cleanup cleanup_;
 };
 
-ssize_t fail_with(int error) {
-  errno = error;
-  return -1;
-}
-
-// Hands on the result of a call into `scratch`. Under on_error=log the excess is dropped.
-ssize_t deliver(ssize_t result, const void* scratch, size_t bound, void* buffer, size_t allowed,
-                const char* call) {
-  if (result <= 0) return result;
-  // With MSG_TRUNC the result is the length of the whole datagram.
-  const size_t landed = std::min(static_cast<size_t>(result), bound);
-  if (landed > allowed) report_excess(buffer, landed, Access::write, call);
-  move_bytes(buffer, scratch, std::min(landed, allowed));
-  if (landed <= allowed) return result;
-  return allowed > 0 ? static_cast<ssize_t>(allowed) : fail_with(EFAULT);
-}
-
-// `transfer(buffer, size)` makes the call.
+// `transfer(buffer, size)` makes the call, which first fills `earlier` bytes of other buffers.
+// Under on_error=log the excess is dropped.
 template <typename Transfer>
-STICKY_COLD ssize_t receive_generously(void* buffer, size_t size, size_t allowed, const char* call,
-                                       Transfer transfer) {
-  if (allowed == 0 && report_if_freed(buffer, size, call)) return fail_with(EFAULT);
-  // Where address space is short, a lower bound still shows whether there is an excess.
-  for (size_t bound = size;; bound = std::max(std::min(bound, kLongestTransfer) / 2, allowed + 1)) {
-    const Scratch scratch(buffer, bound);
-    if (void* const bytes = scratch.bytes()) {
-      return deliver(transfer(bytes, bound), bytes, bound, buffer, allowed, call);
-    }
-    if (bound == allowed + 1) return allowed > 0 ? transfer(buffer, allowed) : fail_with(ENOMEM);
+STICKY_COLD ssize_t receive_generously(const char* call, void* buffer, size_t size, size_t allowed,
+                                       size_t earlier, int flags, Transfer transfer) {
+  if (allowed == 0 && earlier == 0 && report_if_freed(buffer, size, call)) return refuse<ssize_t>();
+  Scratch scratch(buffer, allowed, size);
+  if (!scratch) return allowed > 0 ? transfer(buffer, allowed) : refuse<ssize_t>(ENOMEM);
+  ssize_t result = 0;
+  if ((flags & MSG_TRUNC) != 0) {
+    const DiscardMark mark(scratch, buffer, allowed);
+    scratch.mark_used(allowed);
+    result = transfer(scratch.get(), size);
+    if (mark.is_intact()) size = allowed;
+  } else {
+    result = transfer(scratch.get(), size < kAbsurdBound ? scratch.size() : size);
   }
+  if (result <= static_cast<ssize_t>(earlier)) return result;
+  // With MSG_TRUNC the result is the length of the whole datagram.
+  if (scratch.deliver(std::min(result - earlier, size), call)) return result;
+  return earlier + allowed > 0 ? static_cast<ssize_t>(earlier + allowed) : refuse<ssize_t>();
 }
 
 template <typename Transfer>
-STICKY_INLINE ssize_t receive(void* buffer, size_t size, const char* call, Transfer transfer) {
+STICKY_INLINE ssize_t receive(const char* call, void* buffer, size_t size, int flags,
+                              Transfer transfer) {
   const size_t allowed = room(buffer, size, Access::write);
   if (STICKY_LIKELY(size <= allowed)) return transfer(buffer, size);
-  return receive_generously(buffer, size, allowed, call, transfer);
+  return receive_generously(call, buffer, size, allowed, 0, flags, transfer);
 }
 
-ssize_t read_now(int file, void* buffer, size_t size) {
-  return receive(buffer, size, "read",
-                 [=](void* to, size_t bound) { return kRead(file, to, bound); });
-}
-
-ssize_t read_at(PreadCall libc, int file, void* buffer, size_t size, off_t offset) {
-  return receive(buffer, size, "pread",
-                 [=](void* to, size_t bound) { return libc(file, to, bound, offset); });
-}
-
-int socket_option(int socket, int name) {
-  int value = -1;
-  socklen_t size = sizeof value;
-  os::sys(SYS_getsockopt, socket, SOL_SOCKET, name, &value, &size);
-  return value;
-}
-
-// TCP takes MSG_TRUNC to mean that the data is thrown away and the buffer left alone.
-bool discards_data(int socket, int flags) {
-  constexpr int kMultipathTcp = 262;
-  if ((flags & (MSG_TRUNC | MSG_ERRQUEUE)) != MSG_TRUNC) return false;
-  const int protocol = socket_option(socket, SO_PROTOCOL);
-  return (protocol == IPPROTO_TCP || protocol == kMultipathTcp) &&
-         socket_option(socket, SO_TYPE) == SOCK_STREAM;
-}
-
+// `transfer(parts)` makes the call. Only an excess gets beyond the first part that is too long, so
+// that one alone needs scratch memory.
 template <typename Transfer>
-ssize_t receive_message(int socket, void* buffer, size_t size, int flags, const char* call,
-                        Transfer transfer) {
-  const size_t allowed = room(buffer, size, Access::write);
-  if (STICKY_LIKELY(size <= allowed) || discards_data(socket, flags)) return transfer(buffer, size);
-  return receive_generously(buffer, size, allowed, call, transfer);
+ssize_t receive_parts(const char* call, const iovec* list, size_t count, int flags,
+                      Transfer transfer) {
+  const std::span<const iovec> parts = parts_of(list, count);
+  if (!fits(list, parts.size(), Access::read, call)) return refuse<ssize_t>();
+  const auto room_of = [](iovec part) { return room(part.iov_base, part.iov_len, Access::write); };
+  size_t earlier = 0;
+  for (size_t i = 0; i < parts.size(); earlier += parts[i++].iov_len) {
+    const size_t allowed = room_of(parts[i]);
+    if (STICKY_LIKELY(parts[i].iov_len <= allowed)) continue;
+    const Scratch copy(parts.size_bytes());
+    if (!copy) return refuse<ssize_t>(ENOMEM);
+    auto* const own = copy.get<iovec>();
+    for (size_t j = 0; j < parts.size(); j++) {
+      own[j] = {parts[j].iov_base, std::min(parts[j].iov_len, room_of(parts[j]))};
+    }
+    return receive_generously(call, parts[i].iov_base, parts[i].iov_len, allowed, earlier, flags,
+                              [&](void* to, size_t bound) {
+                                own[i] = {to, bound};
+                                return transfer(own);
+                              });
+  }
+  return transfer(list);
 }
 
-ssize_t receive_plain(int socket, void* buffer, size_t size, int flags) {
-  return receive_message(socket, buffer, size, flags, "recv",
-                         [=](void* to, size_t bound) { return kRecv(socket, to, bound, flags); });
+// For a destination whose bound is passed in `*size`, where the call leaves the length that it has.
+// `run(to)` makes the call. Under on_error=log the data is cut to fit.
+template <typename Size, typename Run>
+auto receive_sized(const char* call, void* to, Size* size, Run run) {
+  using Result = decltype(run(to));
+  if (to == nullptr || size == nullptr) return run(to);
+  if (!fits(size, 1, Access::write, call)) return refuse<Result>();
+  const size_t bound = *size;
+  const size_t allowed = room(to, bound, Access::write);
+  if (STICKY_LIKELY(bound <= allowed)) return run(to);
+  Scratch scratch(to, allowed, bound);
+  if (!scratch) return refuse<Result>(ENOMEM);
+  kMemmove(scratch.get(), to, allowed);  // some socket options are read as well
+  const Result result = run(scratch.get());
+  if (result >= 0) scratch.deliver(std::min<size_t>(*size, bound), call);
+  return result;
 }
 
-ssize_t receive_into(int socket, void* buffer, size_t size, int flags, sockaddr* sender,
-                     socklen_t* sender_size) {
-  return receive_message(socket, buffer, size, flags, "recvfrom", [=](void* to, size_t bound) {
-    return kRecvfrom(socket, to, bound, flags, sender, sender_size);
+template <typename Libc>
+ssize_t receive_message(const char* call, Libc libc, int socket, msghdr* message, int flags) {
+  if (message == nullptr) return libc(socket, message, flags);
+  if (!fits(message, 1, Access::write, call)) return refuse<ssize_t>();
+  const auto with = [&](void* name, void* control, const iovec* parts) {
+    msghdr own = *message;
+    own.msg_name = name;
+    own.msg_control = control;
+    own.msg_iov = const_cast<iovec*>(parts);
+    const ssize_t result = libc(socket, &own, flags);
+    message->msg_namelen = own.msg_namelen;
+    message->msg_controllen = own.msg_controllen;
+    message->msg_flags = own.msg_flags;
+    return result;
+  };
+  return receive_sized(call, message->msg_name, &message->msg_namelen, [&](void* name) {
+    return receive_sized(call, message->msg_control, &message->msg_controllen, [&](void* control) {
+      return receive_parts(call, message->msg_iov, message->msg_iovlen, flags,
+                           [&](const iovec* parts) { return with(name, control, parts); });
+    });
   });
 }
 
-// The sender's address is a second destination, with a bound of its own.
-ssize_t receive_with_sender(int socket, void* buffer, size_t size, int flags, sockaddr* sender,
-                            socklen_t* sender_size) {
-  const auto as_asked = [=] {
-    return receive_into(socket, buffer, size, flags, sender, sender_size);
-  };
-  if (sender == nullptr || sender_size == nullptr) return as_asked();
-  if (check_count(sender_size, 1, Access::write, "recvfrom") == 0) {
-    return receive_into(socket, buffer, size, flags, nullptr, nullptr);
+// Checks what `count` messages have received, after the fact.
+int check_received(const char* call, const mmsghdr* messages, int count) {
+  for (const auto& [message, length] : std::span(messages, std::max(count, 0))) {
+    size_t left = length;
+    for (const iovec& part : parts_of(message.msg_iov, message.msg_iovlen)) {
+      check(part.iov_base, std::min(left, part.iov_len), Access::write, call);
+      left -= std::min(left, part.iov_len);
+    }
   }
-  const size_t allowed = room(sender, sizeof(sockaddr_storage), Access::write);
-  if (allowed >= sizeof(sockaddr_storage) || *sender_size <= allowed) return as_asked();
-  const size_t bound = *sender_size;
-  sockaddr_storage whole;
-  const ssize_t result =
-      receive_into(socket, buffer, size, flags, reinterpret_cast<sockaddr*>(&whole), sender_size);
-  if (result >= 0) {
-    const size_t landed = std::min<size_t>(*sender_size, bound);
-    move_bytes(sender, &whole, check(sender, landed, Access::write, "recvfrom"));
-  }
-  return result;
+  return count;
 }
 
 }  // namespace
 
-STICKY_DEFINE(ssize_t, read, int file, void* buffer, size_t size) {
-  return read_now(file, buffer, size);
-}
-STICKY_DEFINE(ssize_t, pread, int file, void* buffer, size_t size, off_t offset) {
-  return read_at(kPread, file, buffer, size, offset);
-}
-STICKY_DEFINE(ssize_t, pread64, int file, void* buffer, size_t size, off_t offset) {
-  return read_at(kPread64, file, buffer, size, offset);
-}
-STICKY_DEFINE(ssize_t, recv, int socket, void* buffer, size_t size, int flags) {
-  return receive_plain(socket, buffer, size, flags);
-}
-STICKY_DEFINE(ssize_t, recvfrom, int socket, void* buffer, size_t size, int flags, sockaddr* sender,
-              socklen_t* sender_size) {
-  return receive_with_sender(socket, buffer, size, flags, sender, sender_size);
-}
+// In these, the call is made with `to`, `size` and `parts` as the check has chosen them.
+#define RECEIVES(flags, ...) \
+  receive(call, to, size, flags, [=](void* to, size_t size) { return __VA_ARGS__; })
+#define RECEIVES_PARTS(...) \
+  receive_parts(call, parts, count, 0, [=](const iovec* parts) { return __VA_ARGS__; })
+#define RECEIVES_SIZED(...) \
+  receive_sized(call, value, length, [=](void* value) { return __VA_ARGS__; })
+
+#define AT_OFFSET(name)                                                                  \
+  STICKY_FORTIFIED(ssize_t, name, (int file, void* to, size_t size, off_t offset), size, \
+                   RECEIVES(0, libc(file, to, size, offset)))
+#define PARTS_AT_OFFSET(name)                                                            \
+  STICKY_CHECKED(ssize_t, name, (int file, const iovec* parts, int count, off_t offset), \
+                 RECEIVES_PARTS(libc(file, parts, count, offset)))
+#define PARTS_WITH_FLAGS(name)                                                       \
+  STICKY_CHECKED(ssize_t, name,                                                      \
+                 (int file, const iovec* parts, int count, off_t offset, int flags), \
+                 RECEIVES_PARTS(libc(file, parts, count, offset, flags)))
+#define GIVES_ADDRESS(name)                                               \
+  STICKY_CHECKED(int, name, (int socket, void* value, socklen_t* length), \
+                 RECEIVES_SIZED(libc(socket, value, length)))
+
+STICKY_FORTIFIED(ssize_t, read, (int file, void* to, size_t size), size,
+                 RECEIVES(0, libc(file, to, size)))
+AT_OFFSET(pread)
+STICKY_CHECKED(ssize_t, readv, (int file, const iovec* parts, int count),
+               RECEIVES_PARTS(libc(file, parts, count)))
+PARTS_AT_OFFSET(preadv)
+STICKY_CHECKED(ssize_t, recv, (int socket, void* to, size_t size, int flags),
+               RECEIVES(flags, libc(socket, to, size, flags)))
+STICKY_CHECKED(ssize_t, recvfrom,
+               (int socket, void* to, size_t size, int flags, void* value, socklen_t* length),
+               RECEIVES_SIZED(RECEIVES(flags, libc(socket, to, size, flags, value, length))))
+STICKY_CHECKED(ssize_t, recvmsg, (int socket, msghdr* message, int flags),
+               receive_message(call, libc, socket, message, flags))
+STICKY_CHECKED(int, recvmmsg,
+               (int socket, mmsghdr* messages, unsigned count, int flags, timespec* timeout),
+               (flags & MSG_TRUNC) != 0
+                   ? libc(socket, messages, count, flags, timeout)
+                   : check_received(call, messages, libc(socket, messages, count, flags, timeout)))
+GIVES_ADDRESS(accept)
+GIVES_ADDRESS(getsockname)
+GIVES_ADDRESS(getpeername)
+STICKY_CHECKED(int, accept4, (int socket, void* value, socklen_t* length, int flags),
+               RECEIVES_SIZED(libc(socket, value, length, flags)))
+STICKY_CHECKED(int, getsockopt, (int socket, int level, int name, void* value, socklen_t* length),
+               RECEIVES_SIZED(libc(socket, level, name, value, length)))
 
 #ifdef STICKY_LIBC_GLIBC
 
-STICKY_DEFINE(ssize_t, __read_chk, int file, void* buffer, size_t size, size_t capacity) {
+AT_OFFSET(pread64)
+PARTS_AT_OFFSET(preadv64)
+PARTS_WITH_FLAGS(preadv2)
+PARTS_WITH_FLAGS(preadv64v2)
+
+STICKY_DEFINE(ssize_t, __recv_chk, int socket, void* to, size_t size, size_t capacity, int flags) {
+  const char* const call = "recv";
   fortify(size, capacity);
-  return read_now(file, buffer, size);
+  return RECEIVES(flags, STICKY_NEXT(recv)(socket, to, size, flags));
 }
-STICKY_DEFINE(ssize_t, __pread_chk, int file, void* buffer, size_t size, off_t offset,
-              size_t capacity) {
+STICKY_DEFINE(ssize_t, __recvfrom_chk, int socket, void* to, size_t size, size_t capacity,
+              int flags, void* value, socklen_t* length) {
+  const char* const call = "recvfrom";
   fortify(size, capacity);
-  return read_at(kPread, file, buffer, size, offset);
+  return RECEIVES_SIZED(
+      RECEIVES(flags, STICKY_NEXT(recvfrom)(socket, to, size, flags, value, length)));
 }
-STICKY_DEFINE(ssize_t, __pread64_chk, int file, void* buffer, size_t size, off_t offset,
-              size_t capacity) {
-  fortify(size, capacity);
-  return read_at(kPread64, file, buffer, size, offset);
-}
-STICKY_DEFINE(ssize_t, __recv_chk, int socket, void* buffer, size_t size, size_t capacity,
-              int flags) {
-  fortify(size, capacity);
-  return receive_plain(socket, buffer, size, flags);
-}
-STICKY_DEFINE(ssize_t, __recvfrom_chk, int socket, void* buffer, size_t size, size_t capacity,
-              int flags, sockaddr* sender, socklen_t* sender_size) {
-  fortify(size, capacity);
-  return receive_with_sender(socket, buffer, size, flags, sender, sender_size);
+
+#else
+
+STICKY_DEFINE(ssize_t, pread64, int file, void* to, size_t size, off_t offset) {
+  return sticky_pread(file, to, size, offset);
 }
 
 #endif

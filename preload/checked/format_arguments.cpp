@@ -1,176 +1,215 @@
 #include "format_arguments.h"
 
-#include <climits>
-
+#include "format_syntax.h"
 #include "string_length.h"
 
 namespace sticky::checked {
 namespace {
 
-enum class Step : uint8_t { next, stop, reported };
+// What a conversion takes. An integer or a pointer has one word, whatever its size.
+enum class Type : uint8_t { unknown, nothing, word, real, long_real, text, wide_text, count };
 
-// A locale takes no more bytes for one character.
-constexpr size_t kLongestCharacter = 6;
+// By letter, before any modifier.
+constinit std::array<Type, 128> types = [] {
+  std::array<Type, 128> table{};
+  const auto set = [&](std::string_view letters, Type type) {
+    for (const char letter : letters) table[letter] = type;
+  };
+  set("%m", Type::nothing);
+  set("bBcCdiopuxX", Type::word);
+  set("aAeEfFgG", Type::real);
+  set("s", Type::text);
+  set("S", Type::wide_text);
+  set("n", Type::count);
+  return table;
+}();
+// Letters that the program has given a meaning of its own, as modifiers.
+constinit std::array<bool, 128> registered{};
+
+// Where a conversion has an argument: nowhere, next in the list, or else at this position.
+constexpr size_t kNowhere = 0;
+constexpr size_t kNext = SIZE_MAX;
+
+struct Conversion {
+  size_t value_at = kNext;
+  size_t width_at = kNowhere;
+  size_t precision_at = kNowhere;
+  size_t precision = kUnbounded;
+  size_t integer_size = 0;
+  Type type = Type::unknown;
+};
 
 template <typename Char>
-STICKY_INLINE bool check_string(const Char* text, size_t bound, const char* call) {
-  // Most strings are not on the heap, and then there is no need to measure them.
-  const size_t allowed = room_for(text, bound, Access::read);
-  return bound <= allowed || measure_in_object(text, allowed, call).in_bounds;
+STICKY_INLINE size_t take_place(const Char*& at) {
+  const size_t position = take_position(at);
+  return position != 0 ? position : kNext;
+}
+
+template <typename Char>
+STICKY_INLINE void take_layout(const Char*& at, Conversion& conversion) {
+  conversion.value_at = take_place(at);
+  while (*at == '-' || *at == '+' || *at == ' ' || *at == '#' || *at == '0' || *at == '\'' ||
+         *at == 'I') {
+    at++;
+  }
+  if (*at == '*') conversion.width_at = take_place(++at);
+  take_number(at);
+  if (*at != '.') return;
+  if (*++at == '*') conversion.precision_at = take_place(++at);
+  conversion.precision = take_number(at);
+}
+
+// Reads up to the end of the next conversion. Its type is unknown if there is none.
+template <typename Char>
+STICKY_INLINE Conversion take_conversion(const Char*& at) {
+  Conversion conversion;
+  for (; *at != '%'; at++) {
+    if (*at == 0) return conversion;
+  }
+  // All of the layout sorts before the letters, and most conversions have none.
+  if (*++at <= 'I') take_layout(at, conversion);
+  const auto index = [&] { return static_cast<size_t>(*at) < types.size() ? size_t(*at) : 0; };
+  if (load_relaxed(registered[index()])) return conversion;
+  const Modifier modifier = take_modifier(at);
+  conversion.integer_size = modifier.integer_size;
+  conversion.type = load_relaxed(types[index()]);
+  if (conversion.type == Type::unknown) return conversion;
+  at++;
+  if (conversion.type == Type::real && modifier.is_longer) conversion.type = Type::long_real;
+  if (conversion.type == Type::text && modifier.integer_size != sizeof(int)) {
+    conversion.type = modifier.is_long ? Type::wide_text : Type::word;  // libcs differ on the rest
+  }
+  return conversion;
 }
 
 // Walks a format and its arguments together, as libc will.
 template <typename Char>
 class Walk {
  public:
-  Walk(const Char* format, va_list arguments, const char* call) : at_(format), call_(call) {
+  Walk(va_list arguments, const char* call, const void* target)
+      : call_(call), target_(address_of(target)) {
     va_copy(arguments_, arguments);
   }
   ~Walk() { va_end(arguments_); }
   Walk(const Walk&) = delete;
   Walk& operator=(const Walk&) = delete;
 
-  STICKY_INLINE Step next_conversion() {
-    for (; *at_ != '%'; at_++) {
-      if (*at_ == 0) return Step::stop;
+  STICKY_INLINE Arguments through(const Char* format) {
+    check_text(format, kUnbounded);
+    for (const Char* at = format; verdict_ != Arguments::reported;) {
+      const Conversion conversion = take_conversion(at);
+      if (conversion.type == Type::unknown) return *at == 0 ? verdict_ : Arguments::may_read_target;
+      if (conversion.value_at != kNext) return through_numbered(format);
+      if (conversion.width_at != kNowhere) next(Type::word);
+      const uintptr_t precision = conversion.precision_at != kNowhere ? next(Type::word) : 0;
+      check_one(conversion, precision, next(conversion.type));
     }
-    at_++;
-    size_t precision = kUnbounded;
-    // Flags, widths and precisions all sort before the letters, and most conversions have none.
-    if (*at_ <= '9' && !skip_layout(precision)) return Step::stop;
-    const size_t size = integer_size();
-    return convert(*at_++, precision, size);
+    return verdict_;
   }
 
  private:
-  static bool is_digit(Char letter) { return letter >= '0' && letter <= '9'; }
+  static constexpr size_t kMostNumbered = 128;
 
-  static bool is_flag(Char letter) {
-    return letter == '-' || letter == '+' || letter == ' ' || letter == '#' || letter == '0' ||
-           letter == '\'';
-  }
-
-  // A width or a precision. False for `*2$`; a `$` after plain digits is an unknown conversion.
-  STICKY_INLINE bool skip_number(size_t* value = nullptr) {
-    size_t number = 0;
-    if (*at_ == '*') {
-      if (is_digit(*++at_)) return false;
-      const int given = va_arg(arguments_, int);
-      number = given < 0 ? kUnbounded : static_cast<size_t>(given);
-    }
-    for (; is_digit(*at_); at_++) {
-      number = (number * 10) + (*at_ - '0');
-      if (number > INT_MAX) return false;
-    }
-    if (value != nullptr) *value = number;
-    return true;
-  }
-
-  STICKY_INLINE bool skip_layout(size_t& precision) {
-    while (is_flag(*at_)) at_++;
-    if (!skip_number()) return false;
-    if (*at_ != '.') return true;
-    at_++;
-    return skip_number(&precision);
-  }
-
-  // Reads the length modifier.
-  STICKY_INLINE size_t integer_size() {
-    modifier_ = *at_;
-    switch (modifier_) {
-      case 'h':
-        at_ += at_[1] == 'h' ? 2 : 1;
-        return at_[-2] == 'h' ? sizeof(char) : sizeof(short);
-      case 'l':
-        if (at_[1] == 'l') {
-          modifier_ = 'q';
-          at_++;
-        }
-        [[fallthrough]];
-      case 'L':
-      case 'j':
-      case 't':
-      case 'z':
-        at_++;
-        return sizeof(long);
-      default:
-        modifier_ = 0;
-        return sizeof(int);
-    }
-  }
-
-  STICKY_INLINE Step convert(Char letter, size_t precision, size_t size) {
-    switch (letter) {
-      case '%':
-      case 'm':
-        return Step::next;
-      case 'c':
-      case 'd':
-      case 'i':
-      case 'o':
-      case 'p':
-      case 'u':
-      case 'x':
-      case 'X':
-        // Each takes one register or one word of the stack, whatever its size.
-        (void)va_arg(arguments_, long);
-        return Step::next;
-      case 'a':
-      case 'e':
-      case 'E':
-      case 'f':
-      case 'g':
-      case 'G':
-        return skip_real();
-      case 's':
-        return check_text(precision);
-      case 'n':
-        return step(check(va_arg(arguments_, void*), size, Access::write, call_) == size);
-      default:
-        return Step::stop;
-    }
-  }
-
-  STICKY_INLINE Step skip_real() {
-    if (modifier_ == 0 || modifier_ == 'l') {
+  STICKY_INLINE uintptr_t next(Type type) {
+    // NOLINTBEGIN(bugprone-branch-clone): the types differ
+    if (type == Type::real) {
       (void)va_arg(arguments_, double);
-      return Step::next;
+    } else if (type == Type::long_real) {
+      (void)va_arg(arguments_, long double);
+    } else if (type != Type::nothing) {
+      return va_arg(arguments_, uintptr_t);
     }
-    if (modifier_ != 'L') return Step::stop;
-    (void)va_arg(arguments_, long double);
-    return Step::next;
+    // NOLINTEND(bugprone-branch-clone)
+    return 0;
   }
 
-  STICKY_INLINE Step check_text(size_t precision) {
-    if (modifier_ == 0) return step(check_string(va_arg(arguments_, char*), precision, call_));
-    if (modifier_ != 'l') return Step::stop;
-    // In a narrow format the precision counts bytes of output, which fewer characters may fill.
-    if (sizeof(Char) == 1 && precision != kUnbounded) precision /= kLongestCharacter;
-    return step(check_string(va_arg(arguments_, wchar_t*), precision, call_));
+  // The format tells the types of the arguments. Then they can be fetched, and checked in a second
+  // pass. Entry 0 stands for all that are nowhere or out of reach.
+  STICKY_COLD Arguments through_numbered(const Char* format) {
+    const auto each = [=](auto visit) {
+      const Char* at = format;
+      for (Conversion one; (one = take_conversion(at)).type != Type::unknown;) {
+        if (one.type == Type::nothing) one.value_at = kNowhere;
+        if (one.value_at == kNext || one.width_at == kNext || one.precision_at == kNext)
+          return false;
+        visit(one);
+      }
+      return true;
+    };
+    Type type_at[kMostNumbered + 1] = {};
+    const bool all_numbered = each([&](const Conversion& one) {
+      const auto entry = [&](size_t at) -> Type& { return type_at[at <= kMostNumbered ? at : 0]; };
+      entry(one.width_at) = entry(one.precision_at) = Type::word;
+      entry(one.value_at) = one.type;
+    });
+    if (!all_numbered) return Arguments::may_read_target;
+    uintptr_t values[kMostNumbered + 1];
+    values[0] = 0;
+    size_t count = 0;
+    while (count < kMostNumbered && type_at[count + 1] != Type::unknown) {
+      count++;
+      values[count] = next(type_at[count]);
+    }
+    each([&](const Conversion& one) {
+      if (verdict_ != Arguments::reported && one.value_at <= count && one.precision_at <= count) {
+        check_one(one, values[one.precision_at], values[one.value_at]);
+      }
+    });
+    return std::max(verdict_, Arguments::may_read_target);
   }
 
-  static Step step(bool in_bounds) { return in_bounds ? Step::next : Step::reported; }
+  STICKY_INLINE void check_one(const Conversion& conversion, uintptr_t given, uintptr_t value) {
+    if (conversion.type < Type::text) return;
+    size_t precision = conversion.precision;
+    if (conversion.precision_at != kNowhere) {
+      precision = static_cast<int>(given) < 0 ? kUnbounded : static_cast<unsigned>(given);
+    }
+    if (conversion.type == Type::text) {
+      check_text(pointer_to<char>(value), precision);
+    } else if (conversion.type == Type::wide_text) {
+      // In a narrow format the precision counts bytes of output, which fewer characters may fill.
+      if (sizeof(Char) == 1 && precision != kUnbounded) precision /= kLongestCharacter;
+      check_text(pointer_to<wchar_t>(value), precision);
+    } else if (!fits(pointer_to<char>(value), conversion.integer_size, Access::write, call_)) {
+      verdict_ = Arguments::reported;
+    }
+  }
 
-  const Char* at_;
+  // Most strings are not on the heap, and then there is no need to measure them.
+  template <typename Letter>
+  STICKY_INLINE void check_text(const Letter* text, size_t bound) {
+    const size_t allowed = room_for(text, bound, Access::read);
+    if (allowed == kUnbounded) return;
+    if (target_ - address_of(text) < bytes_of<Letter>(allowed))
+      verdict_ = Arguments::may_read_target;
+    if (bound > allowed && !measure_in_object(text, allowed, call_).in_bounds) {
+      verdict_ = Arguments::reported;
+    }
+  }
+
   const char* call_;
-  Char modifier_ = 0;  // 'q' stands for "ll"
+  uintptr_t target_;
+  Arguments verdict_ = Arguments::fine;
   va_list arguments_;
 };
 
 }  // namespace
 
 template <typename Char>
-bool check_format_arguments(const Char* format, va_list arguments, const char* call) {
+Arguments check_format_arguments(const Char* format, va_list arguments, const char* call,
+                                 const void* target) {
   // glibc answers a null format with EINVAL.
-  if (!checks_are_on() || format == nullptr) return true;
-  if (!check_string(format, kUnbounded, call)) return false;
-  Walk<Char> walk(format, arguments, call);
-  Step step = Step::next;
-  while (step == Step::next) step = walk.next_conversion();
-  return step == Step::stop;
+  if (!checks_are_on() || format == nullptr) return Arguments::fine;
+  return Walk<Char>(arguments, call, target).through(format);
 }
 
-template bool check_format_arguments(const char*, va_list, const char*);
-template bool check_format_arguments(const wchar_t*, va_list, const char*);
+template Arguments check_format_arguments(const char*, va_list, const char*, const void*);
+template Arguments check_format_arguments(const wchar_t*, va_list, const char*, const void*);
+
+void note_registered_letter(unsigned letter) {
+  if (letter >= types.size()) return;
+  store_relaxed(types[letter], Type::unknown);
+  store_relaxed(registered[letter], true);
+}
 
 }  // namespace sticky::checked

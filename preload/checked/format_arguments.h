@@ -3,12 +3,24 @@
 
 #include <cstdarg>
 
+#include "os/compiler.h"
+
 namespace sticky::checked {
 
-// Checks the format itself, the strings that it prints and the targets of %n. False if one of them
-// was reported. It stops at the first conversion whose argument it cannot be sure of: a numbered
-// one, or a letter that the program may have registered.
+enum class Arguments : uint8_t {
+  fine,
+  may_read_target,  // fine too, but one may be a string that runs over the call's destination
+  reported,
+};
+
+// Checks the format itself, the strings that it prints and the targets of %n. It stops at a
+// conversion that the program has registered, or that no libc knows.
 template <typename Char>
-bool check_format_arguments(const Char* format, va_list arguments, const char* call);
+Arguments check_format_arguments(const Char* format, va_list arguments, const char* call,
+                                 const void* target = nullptr);
+
+// Says that a conversion or a modifier with this letter now takes arguments that we know nothing
+// of.
+void note_registered_letter(unsigned letter);
 
 }  // namespace sticky::checked

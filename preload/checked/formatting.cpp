@@ -1,190 +1,172 @@
-// sprintf, snprintf and swprintf, and their v forms. libc formats with the object's size as its
-// bound, and the result tells whether more was wanted. Under on_error=log the text is cut to fit,
-// and a bad argument gives an empty one.
-#include <algorithm>
-#include <cerrno>
-#include <cstring>
+// The printf family. A call with a destination has libc format with the object's size as its bound,
+// and the result tells whether more was wanted. Under on_error=log the text is cut to fit, and a
+// bad argument gives an empty one.
+#include <cstdio>
+#include <cwchar>
 
-#include "bounds.h"
 #include "format_arguments.h"
-#include "libc_calls.h"
+#include "scratch.h"
 
 namespace sticky::checked {
 namespace {
 
-// libc's functions, as a caller without _FORTIFY_SOURCE reaches them.
-struct Plain {
-  static constexpr size_t capacity = kNoCapacity;
-
-  static int print(char* to, size_t bound, const char* format, va_list arguments) {
-    constexpr LibcCall<int(char*, size_t, const char*, va_list)> kCall("vsnprintf");
-    return kCall(to, bound, format, arguments);
-  }
-  static int print(wchar_t* to, size_t bound, const wchar_t* format, va_list arguments) {
-    constexpr LibcCall<int(wchar_t*, size_t, const wchar_t*, va_list)> kCall("vswprintf");
-    return kCall(to, bound, format, arguments);
-  }
-};
-constexpr LibcCall<int(char*, const char*, va_list)> kVsprintf("vsprintf");
-
 template <typename Char>
-STICKY_COLD int print_nothing(Char* to, size_t bound) {
-  if (bound > 0 && room_for(to, 1, Access::write) > 0) *to = 0;
-  return 0;
+constexpr Char kEmpty[1] = {};
+
+// The format to go on with.
+template <typename Char>
+STICKY_INLINE const Char* checked(const Char* format, va_list arguments, const char* call) {
+  return check_format_arguments(format, arguments, call) == Arguments::reported ? kEmpty<Char>
+                                                                                : format;
 }
 
+// In these, `print(to, bound, format, arguments)` makes the call.
+
 // For a caller's bound that is more than `allowed`.
-template <typename Libc>
-int print_within(Libc libc, char* to, size_t allowed, size_t bound, const char* format,
-                 va_list arguments, const char* call) {
-  const int length = libc.print(to, allowed, format, arguments);
+template <typename Print>
+int print_within(const char* call, Print print, char* to, size_t allowed, size_t bound,
+                 const char* format, va_list arguments) {
+  const int length = print(to, std::min<size_t>(allowed, INT32_MAX), format, arguments);
   const size_t needed = static_cast<size_t>(length) + 1;
   if (STICKY_LIKELY(needed <= allowed)) return length;  // an error needs none
   report_excess(to, std::min(needed, bound), Access::write, call);
-  fortify(std::min(needed, bound), libc.capacity);
   return allowed > 0 ? static_cast<int>(allowed - 1) : 0;
 }
 
-// swprintf gives -1 for a text that does not fit, with no errno or one that says so.
-template <typename Libc>
-int print_within(Libc libc, wchar_t* to, size_t allowed, size_t /*bound*/, const wchar_t* format,
-                 va_list arguments, const char* call) {
+// swprintf gives -1 for a text that does not fit as for any other failure, and errno does not tell
+// them apart. A second run, with a little more room, shows whether it would have been used.
+template <typename Print>
+int print_within(const char* call, Print print, wchar_t* to, size_t allowed, size_t bound,
+                 const wchar_t* format, va_list arguments) {
   const int old_errno = errno;
   va_list copy;
   va_copy(copy, arguments);
-  const int length = libc.print(to, allowed, format, copy);
+  const int length = print(to, allowed, format, copy);
   va_end(copy);
   if (length >= 0) return length;
-  // Only now can errno be cleared, since %m prints it.
-  errno = 0;
-  libc.print(to, allowed, format, arguments);
-  const bool cut = errno == 0 || errno == E2BIG || errno == EOVERFLOW;
-  if (errno == 0) errno = old_errno;
-  if (!cut) return length;
+  bound = std::min(bound, allowed + 2);  // some libcs keep the last place for the terminator
+  Scratch scratch(bytes_of<wchar_t>(bound));
+  if (!scratch) return length;
+  scratch.mark_used(scratch.size());
+  auto* const text = scratch.get<wchar_t>();
+  text[allowed] = static_cast<wchar_t>(WEOF);
+  errno = old_errno;  // for %m
+  print(text, bound, format, arguments);
+  if (text[allowed] == static_cast<wchar_t>(WEOF)) return length;
   report_excess(to, bytes_of<wchar_t>(allowed + 1), Access::write, call);
   if (allowed > 0) to[allowed - 1] = 0;
   return length;
 }
 
-template <typename Libc, typename Char>
-int print_bounded(Libc libc, Char* to, size_t bound, const Char* format, va_list arguments,
-                  const char* call) {
-  fortify(bound, libc.capacity);
-  if (!check_format_arguments(format, arguments, call)) return print_nothing(to, bound);
+template <typename Print, typename Char>
+int print_bounded(const char* call, Print print, Char* to, size_t bound, const Char* format,
+                  va_list arguments) {
+  format = checked(format, arguments, call);
   const size_t allowed = room_for(to, bound, Access::write);
-  if (STICKY_LIKELY(bound <= allowed)) return libc.print(to, bound, format, arguments);
-  return print_within(libc, to, allowed, bound, format, arguments, call);
+  if (STICKY_LIKELY(bound <= allowed)) return print(to, bound, format, arguments);
+  return print_within(call, print, to, allowed, bound, format, arguments);
 }
 
 // Programs append with sprintf(text, "%s...", text), which glibc allows. Its snprintf clears the
-// first byte beforehand, so the text is first made elsewhere; a long one is then made again.
-int print_unbounded(char* to, const char* format, va_list arguments, const char* call) {
-  if (!check_format_arguments(format, arguments, call)) return print_nothing(to, 1);
+// first byte beforehand, so such a text is made in scratch memory.
+template <typename Libc>
+int print_unbounded(const char* call, Libc libc, char* to, const char* format, va_list arguments) {
+  constexpr LibcCall<int(char*, size_t, const char*, va_list)> kPrint("vsnprintf");
+  const Arguments verdict = check_format_arguments(format, arguments, call, to);
+  if (verdict == Arguments::reported) format = "";
   const size_t allowed = room(to, SIZE_MAX, Access::write);
-  if (allowed == kUnbounded) return kVsprintf(to, format, arguments);
-  char text[256];
-  va_list copy;
-  va_copy(copy, arguments);
-  const int length = Plain::print(text, sizeof text, format, copy);
-  va_end(copy);
-  const size_t needed = static_cast<size_t>(length) + 1;
-  if (length < 0 || needed > allowed) {
-    return print_within(Plain{}, to, allowed, SIZE_MAX, format, arguments, call);
+  if (allowed == kUnbounded) return libc(to, format, arguments);
+  if (STICKY_UNLIKELY(verdict == Arguments::may_read_target) && allowed > 0) {
+    if (Scratch scratch(allowed); scratch) {
+      char* const text = scratch.get<char>();
+      const int length = kPrint(text, std::min<size_t>(allowed, INT32_MAX), format, arguments);
+      const size_t needed = (length >= 0 ? length : __builtin_strlen(text)) + 1;
+      if (needed > allowed) report_excess(to, needed, Access::write, call);
+      scratch.mark_used(std::min(needed, allowed));
+      kMemmove(to, text, std::min(needed, allowed));
+      return needed > allowed ? static_cast<int>(allowed - 1) : length;
+    }
   }
-  if (needed > sizeof text) return kVsprintf(to, format, arguments);
-  move_bytes(to, text, needed);
-  return length;
-}
-
-}  // namespace
-
-// The body of a function with `...` after `format`.
-#define STICKY_WITH_ARGUMENTS(expression) \
-  va_list arguments;                      \
-  va_start(arguments, format);            \
-  const int result = expression;          \
-  va_end(arguments);                      \
-  return result
-
-STICKY_DEFINE(int, vsprintf, char* to, const char* format, va_list arguments) {
-  return print_unbounded(to, format, arguments, "vsprintf");
-}
-STICKY_DEFINE(int, sprintf, char* to, const char* format, ...) {
-  STICKY_WITH_ARGUMENTS(print_unbounded(to, format, arguments, "sprintf"));
-}
-STICKY_DEFINE(int, vsnprintf, char* to, size_t bound, const char* format, va_list arguments) {
-  return print_bounded(Plain{}, to, bound, format, arguments, "vsnprintf");
-}
-STICKY_DEFINE(int, snprintf, char* to, size_t bound, const char* format, ...) {
-  STICKY_WITH_ARGUMENTS(print_bounded(Plain{}, to, bound, format, arguments, "snprintf"));
-}
-STICKY_DEFINE(int, vswprintf, wchar_t* to, size_t bound, const wchar_t* format, va_list arguments) {
-  return print_bounded(Plain{}, to, bound, format, arguments, "vswprintf");
-}
-STICKY_DEFINE(int, swprintf, wchar_t* to, size_t bound, const wchar_t* format, ...) {
-  STICKY_WITH_ARGUMENTS(print_bounded(Plain{}, to, bound, format, arguments, "swprintf"));
+  return print_within(call, kPrint, to, allowed, SIZE_MAX, format, arguments);
 }
 
 #ifdef STICKY_LIBC_GLIBC
 
-namespace {
-
-// glibc's twins. Above level 0 they also refuse %n in a writable format.
-struct Fortified {
-  int print(char* to, size_t bound, const char* format, va_list arguments) const {
-    constexpr LibcCall<int(char*, size_t, int, size_t, const char*, va_list)> kCall(
-        "__vsnprintf_chk");
-    return kCall(to, bound, level, bound, format, arguments);
-  }
-  int print(wchar_t* to, size_t bound, const wchar_t* format, va_list arguments) const {
-    constexpr LibcCall<int(wchar_t*, size_t, int, size_t, const wchar_t*, va_list)> kCall(
-        "__vswprintf_chk");
-    return kCall(to, bound, level, bound, format, arguments);
-  }
-
-  int level;
-  size_t capacity;
-};
+// glibc's twins also refuse %n in a writable format, above level 0.
+template <typename Libc>
+auto at_level(Libc libc, int level) {
+  return [=](auto* to, size_t bound, auto* format, va_list arguments) {
+    return libc(to, bound, level, bound, format, arguments);
+  };
+}
 
 // This one clears the first byte in glibc too.
-int print_unbounded(Fortified libc, char* to, const char* format, va_list arguments,
-                    const char* call) {
-  constexpr LibcCall<int(char*, int, size_t, const char*, va_list)> kCall("__vsprintf_chk");
-  if (!check_format_arguments(format, arguments, call)) return print_nothing(to, libc.capacity);
-  const size_t allowed = room(to, libc.capacity, Access::write);
-  if (allowed == kUnbounded || allowed > libc.capacity) {
-    return kCall(to, libc.level, libc.capacity, format, arguments);
+template <typename Libc>
+int print_fortified(const char* call, Libc libc, char* to, int level, size_t capacity,
+                    const char* format, va_list arguments) {
+  constexpr LibcCall<int(char*, size_t, int, size_t, const char*, va_list)> kPrint(
+      "__vsnprintf_chk");
+  format = checked(format, arguments, call);
+  const size_t allowed = room(to, capacity, Access::write);
+  if (allowed == kUnbounded || allowed > capacity) {
+    return libc(to, level, capacity, format, arguments);
   }
-  return print_within(libc, to, allowed, SIZE_MAX, format, arguments, call);
+  int length = 0;
+  const auto print = [&](char* start, size_t bound, const char* text, va_list list) {
+    return length = at_level(kPrint, level)(start, bound, text, list);
+  };
+  const int result = print_within(call, print, to, allowed, SIZE_MAX, format, arguments);
+  fortify(static_cast<size_t>(length) + 1, capacity);
+  return result;
 }
+
+#endif
 
 }  // namespace
 
-STICKY_DEFINE(int, __vsprintf_chk, char* to, int level, size_t capacity, const char* format,
-              va_list arguments) {
-  return print_unbounded({level, capacity}, to, format, arguments, "vsprintf");
-}
-STICKY_DEFINE(int, __sprintf_chk, char* to, int level, size_t capacity, const char* format, ...) {
-  STICKY_WITH_ARGUMENTS(print_unbounded({level, capacity}, to, format, arguments, "sprintf"));
-}
-STICKY_DEFINE(int, __vsnprintf_chk, char* to, size_t bound, int level, size_t capacity,
-              const char* format, va_list arguments) {
-  return print_bounded(Fortified{level, capacity}, to, bound, format, arguments, "vsnprintf");
-}
-STICKY_DEFINE(int, __snprintf_chk, char* to, size_t bound, int level, size_t capacity,
-              const char* format, ...) {
-  const Fortified libc{level, capacity};
-  STICKY_WITH_ARGUMENTS(print_bounded(libc, to, bound, format, arguments, "snprintf"));
-}
-STICKY_DEFINE(int, __vswprintf_chk, wchar_t* to, size_t bound, int level, size_t capacity,
-              const wchar_t* format, va_list arguments) {
-  return print_bounded(Fortified{level, capacity}, to, bound, format, arguments, "vswprintf");
-}
-STICKY_DEFINE(int, __swprintf_chk, wchar_t* to, size_t bound, int level, size_t capacity,
-              const wchar_t* format, ...) {
-  const Fortified libc{level, capacity};
-  STICKY_WITH_ARGUMENTS(print_bounded(libc, to, bound, format, arguments, "swprintf"));
-}
+// NOLINTBEGIN(bugprone-macro-parentheses): these take types
+// A call that makes its own room. The lists hold what comes before the format.
+#define PRINTS(result, name, list_name, Char, parameters, leading)                        \
+  STICKY_FORMATTED(result, name, list_name, #name, Char, parameters,                      \
+                   libc(STICKY_LIST leading checked(format, arguments, call), arguments)) \
+  STICKY_ON_GLIBC(STICKY_FORMATTED(                                                       \
+      result, __##name##_chk, __##list_name##_chk, #name, Char,                           \
+      (STICKY_LIST parameters int level, ),                                               \
+      libc(STICKY_LIST leading level, checked(format, arguments, call), arguments)))
+#define PRINTS_BOUNDED(name, Char)                                                       \
+  STICKY_FORMATTED(int, name, v##name, #name, Char, (Char * to, size_t bound, ),         \
+                   print_bounded(call, libc, to, bound, format, arguments))              \
+  STICKY_ON_GLIBC(STICKY_FORMATTED(                                                      \
+      int, __##name##_chk, __v##name##_chk, #name, Char,                                 \
+      (Char * to, size_t bound, int level, size_t capacity, ), fortify(bound, capacity), \
+      print_bounded(call, at_level(libc, level), to, bound, format, arguments)))
+// NOLINTEND(bugprone-macro-parentheses)
+
+PRINTS(int, printf, vprintf, char, (), ())
+PRINTS(int, fprintf, vfprintf, char, (FILE * stream, ), (stream, ))
+PRINTS(int, dprintf, vdprintf, char, (int file, ), (file, ))
+PRINTS(int, asprintf, vasprintf, char, (char** text, ), (text, ))
+PRINTS(int, wprintf, vwprintf, wchar_t, (), ())
+PRINTS(int, fwprintf, vfwprintf, wchar_t, (FILE * stream, ), (stream, ))
+PRINTS_BOUNDED(snprintf, char)
+PRINTS_BOUNDED(swprintf, wchar_t)
+STICKY_FORMATTED(int, sprintf, vsprintf, "sprintf", char, (char* to, ),
+                 print_unbounded(call, libc, to, format, arguments))
+
+#ifdef STICKY_LIBC_GLIBC
+
+PRINTS(void, syslog, vsyslog, char, (int priority, ), (priority, ))
+PRINTS(int, obstack_printf, obstack_vprintf, char, (void* obstack, ), (obstack, ))
+STICKY_FORMATTED(int, __sprintf_chk, __vsprintf_chk, "sprintf", char,
+                 (char* to, int level, size_t capacity, ),
+                 print_fortified(call, libc, to, level, capacity, format, arguments))
+
+STICKY_CHECKED(int, register_printf_specifier, (int letter, void* print, void* describe),
+               note_registered_letter(letter), libc(letter, print, describe))
+STICKY_CHECKED(int, register_printf_function, (int letter, void* print, void* describe),
+               note_registered_letter(letter), libc(letter, print, describe))
+STICKY_CHECKED(int, register_printf_modifier, (const wchar_t* modifier),
+               note_registered_letter(*modifier), libc(modifier))
 
 #endif
 

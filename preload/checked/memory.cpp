@@ -1,4 +1,4 @@
-// memcpy, mempcpy, memmove and memset, and their wide forms.
+// memcpy, mempcpy, memmove and memset, their wide forms and their kin.
 #include <algorithm>
 
 #include "bounds.h"
@@ -26,7 +26,7 @@ STICKY_NOINLINE void* copy_with_care(void* to, const void* from, size_t size, si
     allowed = std::min(allowed, check(from, size, Access::read, call));
   }
   fortify(size, capacity);
-  move_bytes(to, from, allowed);
+  kMemmove(to, from, allowed);
   return to;
 }
 
@@ -45,10 +45,10 @@ STICKY_NOINLINE void* copy_to_end(void* to, const void* from, size_t size, size_
   return static_cast<char*>(copy(to, from, size, capacity, call)) + size;
 }
 
-STICKY_NOINLINE void* fill(void* to, int value, size_t size, size_t capacity) {
-  const size_t allowed = checks_are_on() ? check(to, size, Access::write, "memset") : size;
+STICKY_NOINLINE void* fill(void* to, int value, size_t size, size_t capacity, const char* call) {
+  const size_t allowed = checks_are_on() ? check(to, size, Access::write, call) : size;
   fortify(size, capacity);
-  fill_bytes(to, value, allowed);
+  kMemset(to, value, allowed);
   return to;
 }
 
@@ -64,10 +64,11 @@ STICKY_INLINE void* quick_copy(CopyCall libc, void* to, const void* from, size_t
   return libc.known()(to, from, size);
 }
 
-STICKY_INLINE void* quick_fill(void* to, int value, size_t size, size_t capacity) {
+STICKY_INLINE void* quick_fill(void* to, int value, size_t size, size_t capacity,
+                               const char* call) {
   if (STICKY_UNLIKELY(must_detour()) || STICKY_UNLIKELY(size > capacity) ||
       STICKY_UNLIKELY(!plainly_fits(to, size))) {
-    return fill(to, value, size, capacity);
+    return fill(to, value, size, capacity, call);
   }
   return kMemset.known()(to, value, size);
 }
@@ -78,71 +79,49 @@ wchar_t* copy_wide(wchar_t* to, const wchar_t* from, size_t count, size_t capaci
                                                 bytes_of<wchar_t>(capacity), call));
 }
 
-wchar_t* fill_wide(wchar_t* to, wchar_t value, size_t count, size_t capacity) {
-  const size_t allowed = check_count(to, count, Access::write, "wmemset");
+wchar_t* fill_wide(wchar_t* to, wchar_t value, size_t count, size_t capacity, const char* call) {
+  const size_t allowed = check_count(to, count, Access::write, call);
   fortify(count, capacity);
-  if (auto* const libc = kWmemset.get()) return libc(to, value, allowed);
-  std::fill_n(static_cast<volatile wchar_t*>(to), allowed, value);
-  return to;
+  return kWmemset(to, value, allowed);
+}
+
+void* copy_until(char* to, const char* from, int last, size_t size, const char* call) {
+  constexpr LibcCall<const char*(const char*, int, size_t)> kMemchr("memchr");
+  const size_t readable = std::min(size, room(from, size, Access::read));
+  const char* const found = kMemchr(from, last, readable);
+  const size_t length = found != nullptr ? found - from + 1 : std::min(size - 1, readable) + 1;
+  copy(to, from, size != 0 ? length : 0, kNoCapacity, call);
+  return found != nullptr ? to + length : nullptr;
 }
 
 }  // namespace
 
-STICKY_DEFINE(void*, memcpy, void* to, const void* from, size_t size) {
-  return quick_copy<copy>(kMemcpy, to, from, size, kNoCapacity, "memcpy");
-}
-STICKY_DEFINE(void*, memmove, void* to, const void* from, size_t size) {
-  return quick_copy<copy>(kMemmove, to, from, size, kNoCapacity, "memmove");
-}
-STICKY_DEFINE(void*, mempcpy, void* to, const void* from, size_t size) {
-  return quick_copy<copy_to_end>(kMempcpy, to, from, size, kNoCapacity, "mempcpy");
-}
-STICKY_DEFINE(void*, memset, void* to, int value, size_t size) {
-  return quick_fill(to, value, size, kNoCapacity);
-}
-STICKY_DEFINE(wchar_t*, wmemcpy, wchar_t* to, const wchar_t* from, size_t count) {
-  return copy_wide(to, from, count, kNoCapacity, "wmemcpy");
-}
-STICKY_DEFINE(wchar_t*, wmemmove, wchar_t* to, const wchar_t* from, size_t count) {
-  return copy_wide(to, from, count, kNoCapacity, "wmemmove");
-}
-STICKY_DEFINE(wchar_t*, wmempcpy, wchar_t* to, const wchar_t* from, size_t count) {
-  return copy_wide(to, from, count, kNoCapacity, "wmempcpy") + count;
-}
-STICKY_DEFINE(wchar_t*, wmemset, wchar_t* to, wchar_t value, size_t count) {
-  return fill_wide(to, value, count, kNoCapacity);
-}
+// NOLINTBEGIN(bugprone-macro-parentheses): Item is a type
+#define COPIES(name, Item, ...) \
+  STICKY_OWN(Item*, name, (Item * to, const Item* from, size_t count), __VA_ARGS__)
+// NOLINTEND(bugprone-macro-parentheses)
 
-#ifdef STICKY_LIBC_GLIBC
+COPIES(memcpy, void, quick_copy<copy>(kMemcpy, to, from, count, capacity, call))
+COPIES(memmove, void, quick_copy<copy>(kMemmove, to, from, count, capacity, call))
+COPIES(mempcpy, void, quick_copy<copy_to_end>(kMempcpy, to, from, count, capacity, call))
+COPIES(wmemcpy, wchar_t, copy_wide(to, from, count, capacity, call))
+COPIES(wmemmove, wchar_t, copy_wide(to, from, count, capacity, call))
+COPIES(wmempcpy, wchar_t, copy_wide(to, from, count, capacity, call) + count)
+STICKY_CALL(STICKY_ALONE, void, bcopy, (const void* from, void* to, size_t size),
+            quick_copy<copy>(kMemmove, to, from, size, capacity, call))
+STICKY_CALL(STICKY_ALONE, void*, memccpy, (char* to, const char* from, int last, size_t size),
+            return copy_until(to, from, last, size, call))
 
-STICKY_DEFINE(void*, __memcpy_chk, void* to, const void* from, size_t size, size_t capacity) {
-  return quick_copy<copy>(kMemcpy, to, from, size, capacity, "memcpy");
-}
-STICKY_DEFINE(void*, __memmove_chk, void* to, const void* from, size_t size, size_t capacity) {
-  return quick_copy<copy>(kMemmove, to, from, size, capacity, "memmove");
-}
-STICKY_DEFINE(void*, __mempcpy_chk, void* to, const void* from, size_t size, size_t capacity) {
-  return quick_copy<copy_to_end>(kMempcpy, to, from, size, capacity, "mempcpy");
-}
-STICKY_DEFINE(void*, __memset_chk, void* to, int value, size_t size, size_t capacity) {
-  return quick_fill(to, value, size, capacity);
-}
-STICKY_DEFINE(wchar_t*, __wmemcpy_chk, wchar_t* to, const wchar_t* from, size_t count,
-              size_t capacity) {
-  return copy_wide(to, from, count, capacity, "wmemcpy");
-}
-STICKY_DEFINE(wchar_t*, __wmemmove_chk, wchar_t* to, const wchar_t* from, size_t count,
-              size_t capacity) {
-  return copy_wide(to, from, count, capacity, "wmemmove");
-}
-STICKY_DEFINE(wchar_t*, __wmempcpy_chk, wchar_t* to, const wchar_t* from, size_t count,
-              size_t capacity) {
-  return copy_wide(to, from, count, capacity, "wmempcpy") + count;
-}
-STICKY_DEFINE(wchar_t*, __wmemset_chk, wchar_t* to, wchar_t value, size_t count, size_t capacity) {
-  return fill_wide(to, value, count, capacity);
-}
-
-#endif
+// The explicit forms need nothing more, since no compiler sees through the table of libc's calls.
+STICKY_OWN(void*, memset, (void* to, int value, size_t size),
+           quick_fill(to, value, size, capacity, call))
+STICKY_OWN(void*, memset_explicit, (void* to, int value, size_t size),
+           quick_fill(to, value, size, capacity, call))
+STICKY_OWN(wchar_t*, wmemset, (wchar_t * to, wchar_t value, size_t count),
+           fill_wide(to, value, count, capacity, call))
+STICKY_CALL(STICKY_TWIN, void, explicit_bzero, (void* to, size_t size),
+            quick_fill(to, 0, size, capacity, call))
+STICKY_CALL(STICKY_ALONE, void, bzero, (void* to, size_t size),
+            quick_fill(to, 0, size, capacity, call))
 
 }  // namespace sticky::checked

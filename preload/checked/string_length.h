@@ -1,19 +1,20 @@
 // Measuring a string without leaving its object.
 #pragma once
 
-#include <cstring>
-#include <cwchar>
-
 #include "bounds.h"
+#include "libc_calls.h"
 
 namespace sticky::checked {
 
 STICKY_INLINE size_t length_within(const char* text, size_t bound) {
-  return bound == kUnbounded ? strlen(text) : strnlen(text, bound);
+  return bound == kUnbounded ? LibcCall<size_t(const char*)>("strlen")(text)
+                             : LibcCall<size_t(const char*, size_t)>("strnlen")(text, bound);
 }
 
 STICKY_INLINE size_t length_within(const wchar_t* text, size_t bound) {
-  return bound > PTRDIFF_MAX / sizeof(wchar_t) ? wcslen(text) : wcsnlen(text, bound);
+  return bound > PTRDIFF_MAX / sizeof(wchar_t)
+             ? LibcCall<size_t(const wchar_t*)>("wcslen")(text)
+             : LibcCall<size_t(const wchar_t*, size_t)>("wcsnlen")(text, bound);
 }
 
 struct Measured {
@@ -37,5 +38,16 @@ STICKY_INLINE Measured measure(const Char* text, size_t bound, const char* call)
   if (bound <= allowed) return {length_within(text, bound), true};
   return measure_in_object(text, allowed, call);
 }
+
+// The same where the length is of no use, which spares measuring what is not ours. False if it was
+// reported.
+template <typename Char>
+bool check_string(const Char* text, const char* call, size_t bound = kUnbounded) {
+  const size_t allowed = room_for(text, bound, Access::read);
+  return bound <= allowed || measure_in_object(text, allowed, call).in_bounds;
+}
+
+// A locale takes no more bytes for one character.
+constexpr size_t kLongestCharacter = 6;
 
 }  // namespace sticky::checked

@@ -14,7 +14,7 @@ STICKY_INLINE Char* put(Char* to, const Char* from, size_t length, size_t capaci
   const size_t allowed = check_count(to, length + 1, Access::write, call);
   fortify(length + 1, capacity);
   if (STICKY_UNLIKELY(allowed == 0)) return to;
-  move_bytes(to, from, (allowed - 1) * sizeof(Char));
+  kMemmove(to, from, (allowed - 1) * sizeof(Char));
   to[allowed - 1] = 0;
   return to + allowed - 1;
 }
@@ -31,8 +31,8 @@ Char* copy_padded(Char* to, const Char* from, size_t count, size_t capacity, con
   fortify(count, capacity);
   size_t length = measure(from, allowed, call).length;
   if (STICKY_UNLIKELY(allowed < count) && length == allowed && length > 0) length--;
-  move_bytes(to, from, length * sizeof(Char));
-  if (length < allowed) fill_bytes(to + length, 0, bytes_of<Char>(allowed - length));
+  kMemmove(to, from, length * sizeof(Char));
+  if (length < allowed) kMemset(to + length, 0, bytes_of<Char>(allowed - length));
   return to + length;
 }
 
@@ -46,41 +46,42 @@ Char* append(Char* to, const Char* from, size_t bound, size_t capacity, const ch
   return to;
 }
 
+// strlcpy: stores what `bound` has room for, and returns the length of the source.
+template <typename Char>
+size_t copy_cut(Char* to, const Char* from, size_t bound, size_t capacity, const char* call) {
+  fortify(bound, capacity);
+  const size_t length = measure(from, kUnbounded, call).length;
+  if (bound > 0) put(to, from, std::min(length, bound - 1), kNoCapacity, call);
+  return length;
+}
+
+template <typename Char>
+size_t append_cut(Char* to, const Char* from, size_t bound, size_t capacity, const char* call) {
+  fortify(bound, capacity);
+  const Measured old = measure(to, bound, call);
+  const size_t left = old.in_bounds ? bound - old.length : 0;
+  return old.length + copy_cut(to + old.length, from, left, kNoCapacity, call);
+}
+
 }  // namespace
 
-// Defines a function and, for glibc, its twin, whose last argument is the destination's capacity.
-#ifdef STICKY_LIBC_GLIBC
-#define STICKY_TWIN(Char, name, body, ...)                             \
-  STICKY_DEFINE(Char*, __##name##_chk, __VA_ARGS__, size_t capacity) { \
-    const char* const call = #name;                                    \
-    return body;                                                       \
-  }
-#else
-#define STICKY_TWIN(...)
-#endif
-#define STICKY_STRING_CALL(Char, name, body, ...) \
-  STICKY_DEFINE(Char*, name, __VA_ARGS__) {       \
-    const char* const call = #name;               \
-    const size_t capacity = kNoCapacity;          \
-    return body;                                  \
-  }                                               \
-  STICKY_TWIN(Char, name, body, __VA_ARGS__)
-
 // NOLINTBEGIN(bugprone-macro-parentheses): Char is a type
-#define STICKY_STRING_FAMILY(Char, cpy, pcpy, ncpy, pncpy, cat, ncat)                             \
-  STICKY_STRING_CALL(Char, cpy, (copy(to, from, capacity, call), to), Char* to, const Char* from) \
-  STICKY_STRING_CALL(Char, pcpy, copy(to, from, capacity, call), Char* to, const Char* from)      \
-  STICKY_STRING_CALL(Char, ncpy, (copy_padded(to, from, count, capacity, call), to), Char* to,    \
-                     const Char* from, size_t count)                                              \
-  STICKY_STRING_CALL(Char, pncpy, copy_padded(to, from, count, capacity, call), Char* to,         \
-                     const Char* from, size_t count)                                              \
-  STICKY_STRING_CALL(Char, cat, append(to, from, kUnbounded, capacity, call), Char* to,           \
-                     const Char* from)                                                            \
-  STICKY_STRING_CALL(Char, ncat, append(to, from, bound, capacity, call), Char* to,               \
-                     const Char* from, size_t bound)
+#define COPIES(result, name, Char, ...) \
+  STICKY_OWN(result, name, (Char * to, const Char* from), __VA_ARGS__)
+#define COPIES_SOME(result, name, Char, ...) \
+  STICKY_OWN(result, name, (Char * to, const Char* from, size_t bound), __VA_ARGS__)
+#define FAMILY(Char, cpy, pcpy, ncpy, pncpy, lcpy, cat, ncat, lcat)                \
+  COPIES(Char*, cpy, Char, copy(to, from, capacity, call), to)                     \
+  COPIES(Char*, pcpy, Char, copy(to, from, capacity, call))                        \
+  COPIES(Char*, cat, Char, append(to, from, kUnbounded, capacity, call))           \
+  COPIES_SOME(Char*, ncpy, Char, copy_padded(to, from, bound, capacity, call), to) \
+  COPIES_SOME(Char*, pncpy, Char, copy_padded(to, from, bound, capacity, call))    \
+  COPIES_SOME(Char*, ncat, Char, append(to, from, bound, capacity, call))          \
+  COPIES_SOME(size_t, lcpy, Char, copy_cut(to, from, bound, capacity, call))       \
+  COPIES_SOME(size_t, lcat, Char, append_cut(to, from, bound, capacity, call))
 // NOLINTEND(bugprone-macro-parentheses)
 
-STICKY_STRING_FAMILY(char, strcpy, stpcpy, strncpy, stpncpy, strcat, strncat)
-STICKY_STRING_FAMILY(wchar_t, wcscpy, wcpcpy, wcsncpy, wcpncpy, wcscat, wcsncat)
+FAMILY(char, strcpy, stpcpy, strncpy, stpncpy, strlcpy, strcat, strncat, strlcat)
+FAMILY(wchar_t, wcscpy, wcpcpy, wcsncpy, wcpncpy, wcslcpy, wcscat, wcsncat, wcslcat)
 
 }  // namespace sticky::checked

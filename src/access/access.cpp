@@ -91,6 +91,7 @@ int unlock_object(const buffer_lock::Pointers& pointers, heap::Object& object) {
 int share(uintptr_t pointer, size_t size) {
   return change_range(can_enforce(), pointer, size, [&](const heap::Object& /*object*/) {
     config::add_libc_detour(config::Detour::permissions);
+    config::add_libc_detour(config::Detour::readers);
     return permissions::share(untagged_range(pointer, size));
   });
 }
@@ -125,6 +126,7 @@ int lock_buffer(uintptr_t pointer, uintptr_t& result) {
   if (const int error = find_object(pointer, 0, object)) return error;
   if (pointer != object.start || is_locked(object)) return EINVAL;
   if (watches::any_in(object)) return EBUSY;
+  config::add_libc_detour(config::Detour::readers);
   return change_object(object, [&] { return buffer_lock::lock(object, result); });
 }
 

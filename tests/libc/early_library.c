@@ -19,7 +19,9 @@ static int (*choose(void))(void) {
   char text[8] = "abcdef";
   memmove(text + 1, text, 6);
   memset(text, 'x', 1);
-  return text[0] == 'x' && text[6] == 'f' ? answer : NULL;
+  const int compares = strcmp(text, "xabcdef") == 0 && strncmp(text, "xac", 3) < 0 &&
+                       memcmp(text, "xaa", 3) > 0 && strlen(text) == 7 && strnlen(text, 2) == 2;
+  return compares && strchr(text, 'f') == text + 6 && !memchr(text, 'f', 6) ? answer : NULL;
 }
 static int chosen(void) __attribute__((ifunc("choose")));
 

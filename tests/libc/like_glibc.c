@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <locale.h>
 #include <netinet/in.h>
 #include <printf.h>
@@ -15,8 +17,10 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
 #include <wchar.h>
@@ -186,10 +190,69 @@ static void formats(void) {
   SHOW(swprintf(fresh(4 * sizeof(wchar_t)), 99, L"%.3s", raw));
   SHOW(swprintf(fresh(4 * sizeof(wchar_t)), 4, L"%s", "too long"));
   SHOW(swprintf(fresh(4 * sizeof(wchar_t)), 99, L"%s", "\xff"));
+  SHOW(swprintf(fresh(10 * sizeof(wchar_t)), 1000, L"%2147483648d", 1));
+  SHOW(swprintf(fresh(10 * sizeof(wchar_t)), 1000, L"ab%.2147483648d", 1));
+  SHOW(snprintf(fresh(10), 1000, "ab%2147483648d", 1));
+  strcpy(fresh(8), "abc");
+  SHOW(sprintf(object, "%2$s-%1$d", 123, object));
+  EXPECT(register_printf_specifier('b', print_pair, describe_pair) == 0);
+  SHOW(snprintf(fresh(20), 99, "%b %s", 1, end, "x") > 0 && memset(object, 0, 20));
   EXPECT(register_printf_specifier('Y', print_pair, describe_pair) == 0);
   SHOW(snprintf(fresh(20), 99, "%Y %s", 1, end, "x") > 0 && memset(object, 0, 20));
   EXPECT(setlocale(LC_ALL, "C.UTF-8"));
   SHOW(snprintf(fresh(9), 99, "%.3ls", wmemset(malloc(sizeof(wchar_t)), L'\x20ac', 1)));
+}
+
+static void scans(void) {
+  int number = 0;
+  SHOW(sscanf("", "%s", fresh(1)));
+  SHOW(sscanf("  ", "%d%s", &number, fresh(1)));
+  SHOW(sscanf("12 a-long-rest", "%d x%s", &number, fresh(1)));
+  SHOW(sscanf("no number", "%ld", fresh(1)));
+  SHOW(sscanf("ab,and the rest", "%[^,],%*s%n", fresh(3), &number) + number);
+  SHOW(sscanf("ab and the rest", "%s %y %d", fresh(3), &number));
+  SHOW(sscanf("ab 100% of it", "%s %*d%% %hhn", fresh(3), &number) + number);
+  SHOW(sscanf("]] and the rest", "%[]] %[", fresh(3), object));
+  static const char kText[] = "a\0b  next\nend";
+  FILE* const stream = fdopen(file_with(kText, sizeof kText - 1), "r");
+  SHOW(fscanf(stream, "%s", fresh(4)));
+  SHOW(fscanf(stream, "%[ ]", fresh(3)));
+  SHOW(fscanf(stream, "%99s ", fresh(5)));
+  SHOW(fscanf(stream, "%99c", fresh(3)));
+  SHOW(fscanf(stream, "%s", fresh(1)));
+}
+
+/* What crash reporters and checkpointers do, to memory that is all on the heap. */
+static void dumps(void) {
+  const int file = file_with("", 0);
+  char* blocks[3000];
+  for (int i = 0; i < 3000; i++) blocks[i] = malloc(40);
+  for (int i = 0; i < 3000; i += 2) free(blocks[i]);
+  for (int i = 1; i < 3000; i += 2) {
+    const char* const page = blocks[i] - ((uintptr_t)blocks[i] % getpagesize());
+    EXPECT(pwrite(file, page, 1, 0) == 1 && pwrite(file, page, getpagesize(), 0) > 0);
+  }
+}
+
+/* Nothing but the calls themselves reaches the kernel, however generous their bounds are. */
+static void sandbox(void) {
+  struct sockaddr_in address;
+  const int listener = loopback_socket(SOCK_STREAM, &address);
+  const int client = socket(AF_INET, SOCK_STREAM, 0);
+  EXPECT(listen(listener, 1) == 0 && connect(client, &address, sizeof address) == 0);
+  const int server = accept(listener, NULL, NULL), file = file_with("0123456789", 10);
+  EXPECT(write(client, "thrown away", 11) == 11 && pread(file, fresh(10), 100, 0) == 10);
+#define ALLOW(name) \
+  BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_##name, 0, 1), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)
+  struct sock_filter filter[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), ALLOW(pread64),
+                                 ALLOW(recvfrom), ALLOW(exit_group),
+                                 BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS)};
+  const struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
+  EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+  for (size_t bound = 11; bound < INT_MAX; bound *= 3) EXPECT(pread(file, object, bound, 0) == 10);
+  EXPECT(recv(server, object + 8, 11, MSG_TRUNC | MSG_WAITALL) == 11 && object[8] == '8');
+  _exit(0);
 }
 
 void* old_memcpy(void*, const void*, size_t);
@@ -288,6 +351,9 @@ int main(int argc, char** argv) {
   PART(loopback);
   PART(streams);
   PART(formats);
+  PART(scans);
+  PART(dumps);
+  PART(sandbox);
   PART(copies);
   PART(interruptions);
   PART(little_address_space);

@@ -35,6 +35,12 @@ int main(int argc, char** argv) {
   if (IS("wrapping-count")) wmemset((wchar_t*)raw, 0, (SIZE_MAX / 4) + argc);
   if (IS("peek")) recv(ends[0], raw, 100, MSG_PEEK | MSG_TRUNC);
   if (IS("freed-without-input")) recv(ends[1], gone, 4, 0);
+  if (IS("wide-before-error")) swprintf(malloc(2 * sizeof(wchar_t)), 99, L"abcd%2147483648d", 1);
+  if (IS("long-self-append")) sprintf(strcpy(raw, "abc"), "%s%d", raw, 10);
+  if (IS("start-of-page")) write(ends[1], aligned_alloc(4096, 24), 128);
+  if (IS("many-messages")) {
+    recvmmsg(ends[0], &(struct mmsghdr){{NULL, 0, &(struct iovec){raw, 99}, 1}}, 1, 0, NULL);
+  }
   if (IS("sender")) {
     struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address;

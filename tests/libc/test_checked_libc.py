@@ -118,6 +118,10 @@ def test_libc_checks_0_leaves_the_finding_to_free(native: Target, name: str) -> 
         ("wrapping-count", "heap-overflow", "wmemset"),
         ("peek", "heap-overflow", "recv"),
         ("freed-without-input", "use-after-free", "recv"),
+        ("wide-before-error", "heap-overflow", "swprintf"),
+        ("long-self-append", "heap-overflow", "sprintf"),
+        ("start-of-page", "heap-overflow", "write"),
+        ("many-messages", "heap-overflow", "recvmmsg"),
         ("sender", "heap-overflow", "recvfrom"),
     ],
 )
@@ -125,7 +129,9 @@ def test_odd_mistakes(native: Target, mistake: str, kind: str, call: str) -> Non
     native.run(program(native, "odd_mistakes"), mistake).assert_report(kind, call)
 
 
-@pytest.mark.parametrize("options", ["", "mode=alias", "sample=1", "libc_checks=0", "mode=off"])
+@pytest.mark.parametrize(
+    "options", ["hardening=strict", "", "mode=alias", "sample=1", "libc_checks=0", "mode=off"]
+)
 def test_calls_in_bounds_do_what_glibc_does(native: Target, tmp_path: Path, options: str) -> None:
     exe = program(native, "like_glibc")
     for part in run(exe).check().stdout.split():
@@ -153,7 +159,7 @@ def test_arm64(arm64: Arm64, cpu: str) -> None:
     result = target.run(program(arm64, "odd_mistakes"), "late-argument", options=options)
     result.assert_report("use-after-free", "snprintf")
     exe = program(arm64, "like_glibc")
-    for part in ("formats", "copies", "streams"):
+    for part in ("formats", "scans", "copies", "streams"):
         assert (
             target.run(exe, part).assert_clean().stdout
             == target.run(exe, part, preload=False).stdout

@@ -23,7 +23,10 @@ def outcomes(native: Target, folder: Path, tests: list[str], preload: bool) -> d
     command = ["/usr/bin/python3", "-m", "test", "-u", "none", "--tempdir", str(folder)]
     command += ["--junit-xml", str(record), *tests]
     env = {"PYTHONMALLOC": "malloc", "TMPDIR": str(folder)}
-    result = native.run(*command, preload=preload, env=env, cwd=folder, timeout=900)
+    options = "hardening=strict"  # every check of the default, and the readers
+    result = native.run(
+        *command, options=options, preload=preload, env=env, cwd=folder, timeout=900
+    )
     assert record.is_file(), result
     assert not result.messages, result
     found = {}

@@ -1,0 +1,161 @@
+// Calls that fill a buffer with a name, a list or a converted text. Under on_error=log they store
+// what fits and fail with EFAULT.
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include <climits>
+#include <ctime>
+
+#include "scratch.h"
+#include "string_length.h"
+
+namespace sticky::checked {
+namespace {
+
+constexpr size_t kDateSize = 26;  // of asctime
+
+// For calls that give 0, not -1, when the text does not fit.
+size_t zero_if_refused(size_t result) { return result == SIZE_MAX ? 0 : result; }
+
+// Checks as much of a source, of at most `limit` characters, as surely goes into `bound` items.
+template <typename Char>
+bool check_source(const Char* from, size_t limit, const void* to, size_t bound, const char* call) {
+  if (sizeof(Char) > 1) bound /= kLongestCharacter;
+  return check_string(from, call, to != nullptr ? std::min(limit, bound) : limit);
+}
+
+size_t checked_items(void* items, size_t count, size_t size, const char* call) {
+  size_t total = 0;
+  if (__builtin_mul_overflow(count, size, &total)) total = SIZE_MAX;
+  const size_t allowed = check(items, total, Access::write, call);
+  return allowed == total ? count : allowed / size;
+}
+
+// How much of the input counts is known only afterwards.
+template <typename Libc>
+size_t convert(const char* call, Libc libc, void* converter, char** from, size_t* from_left,
+               char** to, size_t* to_left) {
+  const char* const source = from != nullptr ? *from : nullptr;
+  size_t result = 0;
+  if (to == nullptr || *to == nullptr) {
+    result = libc(converter, from, from_left, to, to_left);
+  } else {
+    const ssize_t stored =
+        fill<Stored::counted>(call, *to, *to_left, [&](char* start, size_t left) {
+          char* end = start;
+          result = libc(converter, from, from_left, &end, &left);
+          return end - start;
+        });
+    if (stored < 0) return SIZE_MAX;
+    *to += stored;
+    *to_left -= stored;
+  }
+  const bool in_bounds = source == nullptr || fits(source, *from - source, Access::read, call);
+  return in_bounds ? result : refuse<size_t>();
+}
+
+}  // namespace
+
+// The call stores at most `most` items. It is made with `to` and `bound` as the check has chosen.
+#define FILLS(stored, most, ...)       \
+  fill<Stored::stored>(call, to, most, \
+                       [=](auto* to, [[maybe_unused]] auto bound) { return __VA_ARGS__; })
+// The same for a call that reads the string `from`.
+#define FILLS_FROM(result, stored, most, ...) \
+  (check_string(from, call) ? FILLS(stored, most, __VA_ARGS__) : refuse<result>())
+#define CONVERTS(source, limit, ...)                                              \
+  (check_source(source, limit, to, bound, call) ? FILLS(both, bound, __VA_ARGS__) \
+                                                : refuse<size_t>())
+
+// NOLINTBEGIN(bugprone-macro-parentheses): these take types
+#define GIVES_NAME(name) \
+  STICKY_FORTIFIED(int, name, (char* to, size_t bound), bound, FILLS(text, bound, libc(to, bound)))
+#define GIVES_TERMINAL(name)                                             \
+  STICKY_FORTIFIED(int, name, (int file, char* to, size_t bound), bound, \
+                   FILLS(text, bound, libc(file, to, bound)))
+#define FORMATS_TIME(name, Char)                                                            \
+  STICKY_CHECKED(size_t, name, (Char * to, size_t bound, const Char* from, const tm* time), \
+                 zero_if_refused(FILLS_FROM(size_t, text, bound, libc(to, bound, from, time))))
+#define TRANSFORMS(name, Char)                                              \
+  STICKY_CHECKED(size_t, name, (Char * to, const Char* from, size_t bound), \
+                 FILLS_FROM(size_t, text, bound, libc(to, from, bound)))
+#define CONVERSIONS(To, From, whole, restartable, limited)                                       \
+  STICKY_FORTIFIED(size_t, whole, (To * to, const From* from, size_t bound), bound,              \
+                   CONVERTS(from, kUnbounded, libc(to, from, bound)))                            \
+  STICKY_FORTIFIED(size_t, restartable, (To * to, const From** from, size_t bound, void* state), \
+                   bound, CONVERTS(*from, kUnbounded, libc(to, from, bound, state)))             \
+  STICKY_FORTIFIED(size_t, limited,                                                              \
+                   (To * to, const From** from, size_t limit, size_t bound, void* state), bound, \
+                   CONVERTS(*from, limit, libc(to, from, limit, bound, state)))
+// NOLINTEND(bugprone-macro-parentheses)
+
+STICKY_FORTIFIED(char*, getcwd, (char* to, size_t bound), bound,
+                 FILLS(text, bound, libc(to, bound)))
+STICKY_FORTIFIED(ssize_t, readlink, (const char* from, char* to, size_t bound), bound,
+                 FILLS_FROM(ssize_t, counted, bound, libc(from, to, bound)))
+STICKY_FORTIFIED(ssize_t, readlinkat, (int folder, const char* from, char* to, size_t bound), bound,
+                 FILLS_FROM(ssize_t, counted, bound, libc(folder, from, to, bound)))
+STICKY_FORTIFIED(char*, realpath, (const char* from, char* to), PATH_MAX,
+                 FILLS_FROM(char*, text, PATH_MAX, libc(from, to)))
+GIVES_NAME(gethostname)
+GIVES_NAME(getdomainname)
+GIVES_NAME(getlogin_r)
+GIVES_TERMINAL(ttyname_r)
+GIVES_TERMINAL(ptsname_r)
+STICKY_CHECKED(const char*, inet_ntop, (int family, const void* from, char* to, socklen_t bound),
+               FILLS(text, bound, libc(family, from, to, bound)))
+STICKY_FORTIFIED(int, getgroups, (int bound, gid_t* to), std::max(bound, 0) * sizeof(gid_t),
+                 FILLS(counted, bound, libc(bound, to)))
+STICKY_CHECKED(ssize_t, getrandom, (char* to, size_t bound, unsigned flags),
+               FILLS(counted, bound, libc(to, bound, flags)))
+
+STICKY_CHECKED(int, epoll_wait, (int set, epoll_event* to, int bound, int timeout),
+               FILLS(counted, bound, libc(set, to, bound, timeout)))
+STICKY_CHECKED(int, epoll_pwait, (int set, epoll_event* to, int bound, int timeout, void* mask),
+               FILLS(counted, bound, libc(set, to, bound, timeout, mask)))
+STICKY_FORTIFIED(int, poll, (pollfd * files, nfds_t count, int timeout), bytes_of<pollfd>(count),
+                 libc(files, check_count(files, count, Access::write, call), timeout))
+STICKY_FORTIFIED(int, ppoll, (pollfd * files, nfds_t count, void* timeout, void* mask),
+                 bytes_of<pollfd>(count),
+                 libc(files, check_count(files, count, Access::write, call), timeout, mask))
+STICKY_CHECKED(void, qsort, (void* items, size_t count, size_t size, void* compare),
+               libc(items, checked_items(items, count, size, call), size, compare))
+
+FORMATS_TIME(strftime, char)
+FORMATS_TIME(wcsftime, wchar_t)
+STICKY_CHECKED(char*, asctime_r, (const tm* time, char* to), FILLS(text, kDateSize, libc(time, to)))
+STICKY_CHECKED(char*, ctime_r, (const time_t* time, char* to),
+               FILLS(text, kDateSize, libc(time, to)))
+
+TRANSFORMS(strxfrm, char)
+TRANSFORMS(wcsxfrm, wchar_t)
+CONVERSIONS(wchar_t, char, mbstowcs, mbsrtowcs, mbsnrtowcs)
+CONVERSIONS(char, wchar_t, wcstombs, wcsrtombs, wcsnrtombs)
+STICKY_CHECKED(size_t, iconv,
+               (void* converter, char** from, size_t* from_left, char** to, size_t* to_left),
+               convert(call, libc, converter, from, from_left, to, to_left))
+STICKY_CHECKED(size_t, wcrtomb, (char* to, wchar_t letter, void* state),
+               FILLS(counted, MB_LEN_MAX, libc(to, letter, state)))
+STICKY_CHECKED(int, wctomb, (char* to, wchar_t letter),
+               FILLS(counted, MB_LEN_MAX, libc(to, letter)))
+
+#ifdef STICKY_LIBC_GLIBC
+STICKY_FORTIFIED(size_t, confstr, (int name, char* to, size_t bound), bound,
+                 zero_if_refused(FILLS(text, bound, libc(name, to, bound))))
+STICKY_CHECKED(void, qsort_r,
+               (void* items, size_t count, size_t size, void* compare, void* context),
+               libc(items, checked_items(items, count, size, call), size, compare, context))
+
+// glibc's own twins know what a character needs, so the capacity stays with them.
+STICKY_DEFINE(size_t, __wcrtomb_chk, char* to, wchar_t letter, void* state, size_t capacity) {
+  const char* const call = "wcrtomb";
+  return FILLS(counted, MB_LEN_MAX, STICKY_NEXT(__wcrtomb_chk)(to, letter, state, capacity));
+}
+STICKY_DEFINE(int, __wctomb_chk, char* to, wchar_t letter, size_t capacity) {
+  const char* const call = "wctomb";
+  return FILLS(counted, MB_LEN_MAX, STICKY_NEXT(__wctomb_chk)(to, letter, capacity));
+}
+#endif
+
+}  // namespace sticky::checked

@@ -1,0 +1,190 @@
+// Calls that only read: strlen, strcmp, memchr and their kin. Programs make so many of them that
+// they are checked only when asked for, and otherwise go straight on to libc.
+//
+// A search is checked once it has ended, since only then is it known how far it went. Its result is
+// not handed back before that, except under on_error=log.
+#include "string_length.h"
+
+namespace sticky::checked {
+namespace {
+
+STICKY_INLINE bool readers_detour() {
+  return config::has_libc_detour(config::Detour::libc_unknown, config::Detour::readers);
+}
+
+// Before our constructor, the flag does not yet tell of `hardening`.
+STICKY_INLINE bool readers_are_checked() {
+  return (config::has_libc_detour(config::Detour::readers) || config::options.strict()) &&
+         checks_are_on();
+}
+
+template <typename Char>
+STICKY_INLINE void reads(const Char* text, size_t count, const char* call) {
+  check_count(text, count, Access::read, call);
+}
+
+// A search that stops after `length` characters from `found`, or else at the terminator.
+template <typename Char>
+STICKY_INLINE void searched(const Char* text, const Char* found, const char* call,
+                            size_t length = 1) {
+  if (found != nullptr) {
+    reads(text, found - text + length, call);
+  } else {
+    check_string(text, call);
+  }
+}
+
+template <typename Char>
+void searched_for(const Char* text, const Char* found, const Char* wanted, const char* call) {
+  searched(text, found, call, measure(wanted, kUnbounded, call).length);
+}
+
+// `within` is the comparison that takes a bound. It decides, unless the texts are equal for as long
+// as both may be read.
+template <typename Char, typename Within>
+STICKY_INLINE int compare(const Char* first, const Char* second, size_t bound, Within within,
+                          const char* call) {
+  const size_t first_room = room_for(first, bound, Access::read);
+  const size_t allowed = std::min({first_room, room_for(second, bound, Access::read), bound});
+  const int result = within(first, second, allowed);
+  if (result != 0 || allowed == bound || length_within(first, allowed) < allowed) return result;
+  const bool first_ends = first_room == allowed;
+  report_excess(first_ends ? first : second, bytes_of<Char>(allowed + 1), Access::read, call);
+  return first_ends ? -1 : 1;
+}
+
+// Reads a number with `parse(&end)`, and checks up to the character that ended it.
+template <typename Parse>
+auto number(const char* text, char** end, const char* call, Parse parse) {
+  char* last = const_cast<char*>(text);
+  const auto result = parse(end != nullptr ? end : &last);
+  // With a bad base there is no end.
+  const size_t length = (end != nullptr ? *end : last) - text;
+  reads(text, length < kGiB ? length + 1 : 0, call);
+  return result;
+}
+
+}  // namespace
+
+// `checked` is the function's body while readers are checked. `next` names libc's function.
+#define READER_AS(next, result, name, parameters, arguments, ...)           \
+  static STICKY_NOINLINE result checked_##name parameters {                 \
+    constexpr LibcCall<result parameters> libc(#next);                      \
+    const char* const call = #name;                                         \
+    if (!readers_are_checked()) return libc arguments;                      \
+    __VA_ARGS__;                                                            \
+  }                                                                         \
+  STICKY_DEFINE(result, name, STICKY_LIST parameters) {                     \
+    if (STICKY_UNLIKELY(readers_detour())) return checked_##name arguments; \
+    return LibcCall<result parameters>(#next).known() arguments;            \
+  }
+// The checks come after the call, and see what it has `found`.
+#define SEARCH_AS(next, result, name, parameters, arguments, ...)                                \
+  READER_AS(next, result, name, parameters, arguments, auto found = libc arguments; __VA_ARGS__; \
+            return found)
+#define SEARCH(result, name, ...) SEARCH_AS(name, result, name, __VA_ARGS__)
+// The checks come first.
+#define READER(result, name, parameters, arguments, ...) \
+  READER_AS(name, result, name, parameters, arguments, __VA_ARGS__; return libc arguments)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): these take types
+#define LENGTHS(Char, whole, bounded)                                             \
+  SEARCH(size_t, whole, (const Char* text), (text), reads(text, found + 1, call)) \
+  SEARCH(size_t, bounded, (const Char* text, size_t bound), (text, bound),        \
+         reads(text, std::min(found + 1, bound), call))
+#define COMPARISONS(Char, whole, bounded)                                                       \
+  READER_AS(bounded, int, bounded, (const Char* a, const Char* b, size_t bound), (a, b, bound), \
+            return compare(a, b, bound, libc, call))                                            \
+  READER_AS(whole, int, whole, (const Char* a, const Char* b), (a, b),                          \
+            return compare(a, b, kUnbounded, STICKY_NEXT(bounded), call))
+// As the standard has it, both blocks count in full.
+#define BLOCK_COMPARISON(next, name, Item)                                                \
+  READER_AS(next, int, name, (const Item* a, const Item* b, size_t count), (a, b, count), \
+            const size_t allowed = std::min(check_count(a, count, Access::read, call),    \
+                                            check_count(b, count, Access::read, call));   \
+            const int result = libc(a, b, allowed);                                       \
+            return result != 0 ? result : int{allowed != count})
+#define FINDS_FIRST(next, name, Char)                                                \
+  SEARCH_AS(next, const Char*, name, (const Char* text, int letter), (text, letter), \
+            searched(text, found, call))
+#define FINDS_LAST(next, name, Char)                                                 \
+  SEARCH_AS(next, const Char*, name, (const Char* text, int letter), (text, letter), \
+            check_string(text, call))
+#define FINDS_ITEM(name, Item)                                                                 \
+  SEARCH(const Item*, name, (const Item* items, int item, size_t count), (items, item, count), \
+         reads(items, found != nullptr ? found - items + 1 : count, call))
+#define FINDS_TEXT(name, Char)                                                      \
+  SEARCH(const Char*, name, (const Char* text, const Char* wanted), (text, wanted), \
+         searched_for(text, found, wanted, call))
+#define SPANS(name)                                                                               \
+  SEARCH(size_t, name, (const char* text, const char* set), (text, set), check_string(set, call), \
+         reads(text, *set != 0 ? found + 1 : found, call))
+#define PARSES(result, name)                                                                 \
+  READER_AS(name, result, name, (const char* text, char** end, int base), (text, end, base), \
+            return number(text, end, call, [=](char** end) { return libc(text, end, base); }))
+#define PARSES_PLAINLY(result, name)                                                             \
+  READER(result, name, (const char* text), (text), number(text, nullptr, call, [=](char** end) { \
+           return STICKY_NEXT(strtol)(text, end, 10);                                            \
+         }))
+// NOLINTEND(bugprone-macro-parentheses)
+
+LENGTHS(char, strlen, strnlen)
+LENGTHS(wchar_t, wcslen, wcsnlen)
+
+COMPARISONS(char, strcmp, strncmp)
+COMPARISONS(char, strcasecmp, strncasecmp)
+COMPARISONS(wchar_t, wcscmp, wcsncmp)
+BLOCK_COMPARISON(memcmp, memcmp, char)
+BLOCK_COMPARISON(memcmp, bcmp, char)
+BLOCK_COMPARISON(wmemcmp, wmemcmp, wchar_t)
+SEARCH(int, strcoll, (const char* a, const char* b), (a, b), check_string(a, call),
+       check_string(b, call))
+
+FINDS_FIRST(strchr, strchr, char)
+FINDS_FIRST(strchr, index, char)
+FINDS_FIRST(strchrnul, strchrnul, char)
+FINDS_FIRST(wcschr, wcschr, wchar_t)
+FINDS_LAST(strrchr, strrchr, char)
+FINDS_LAST(strrchr, rindex, char)
+FINDS_LAST(wcsrchr, wcsrchr, wchar_t)
+FINDS_ITEM(memchr, char)
+FINDS_ITEM(wmemchr, wchar_t)
+SEARCH(const char*, memrchr, (const char* bytes, int byte, size_t size), (bytes, byte, size),
+       const char* const first = found != nullptr ? found : bytes;
+       reads(first, bytes + size - first, call))
+FINDS_TEXT(strstr, char)
+FINDS_TEXT(strcasestr, char)
+FINDS_TEXT(wcsstr, wchar_t)
+SEARCH(const char*, memmem, (const char* bytes, size_t size, const char* wanted, size_t length),
+       (bytes, size, wanted, length), reads(wanted, length, call),
+       reads(bytes, found != nullptr ? found - bytes + length : size, call))
+SPANS(strspn)
+SPANS(strcspn)
+SEARCH(const char*, strpbrk, (const char* text, const char* set), (text, set),
+       check_string(set, call), searched(text, found, call))
+
+// libc's function is reached by a tail call, so that the stack of the allocation is as without us.
+READER(char*, strdup, (const char* text), (text), check_string(text, call))
+READER(char*, strndup, (const char* text, size_t bound), (text, bound),
+       check_string(text, call, bound))
+READER(wchar_t*, wcsdup, (const wchar_t* text), (text), check_string(text, call))
+
+PARSES(long, strtol)
+PARSES(long, strtoll)
+PARSES(unsigned long, strtoul)
+PARSES(unsigned long, strtoull)
+PARSES_PLAINLY(int, atoi)
+PARSES_PLAINLY(long, atol)
+READER_AS(strtod, double, strtod, (const char* text, char** end), (text, end),
+          return number(text, end, call, [=](char** end) { return libc(text, end); }))
+
+#ifdef STICKY_LIBC_GLIBC
+BLOCK_COMPARISON(memcmp, __memcmpeq, char)
+FINDS_FIRST(rawmemchr, rawmemchr, char)
+PARSES(long, __isoc23_strtol)
+PARSES(long, __isoc23_strtoll)
+PARSES(unsigned long, __isoc23_strtoul)
+PARSES(unsigned long, __isoc23_strtoull)
+#endif
+
+}  // namespace sticky::checked
