@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "config/libc_checks.h"
 #include "config/options.h"
 #include "report/modules.h"
 #include "runtime/compiled/compiled.h"
@@ -73,6 +74,7 @@ void register_module(uint32_t version, uint32_t features, abi::ModuleState& stat
   // Beside another malloc, memcpy is not ours either, but isolated objects can still be shared.
   if (!config::options.libc_checks || ((features & abi::kAccess) != 0 && !serves_malloc()))
     state.check_copies = 1;
+  config::add_libc_detour(config::Detour::readers);
   if (tag::roots.carrier == tag::Carrier::alias) {
     state.shadow = tag::roots.shadow;
     state.window = tag::roots.window >> abi::kWindowShift;
