@@ -1,1 +1,1 @@
-core_sources += files('options.cpp')
+core_sources += files('config_file.cpp', 'file.cpp', 'options.cpp', 'sources.cpp')

@@ -22,10 +22,12 @@ constexpr string_view kCompiled[] = {"auto", "bounds", "tags"};
 constexpr string_view kMteChecks[] = {"cpu", "sync", "async"};
 constexpr string_view kOnErrors[] = {"abort", "log"};
 constexpr string_view kTriages[] = {"off", "overflow", "underflow", "exact", "count"};
+// Bit N of the option is word N.
+constexpr string_view kOutputs[] = {"stderr", "syslog"};
 // Odd places are true.
 constexpr string_view kBooleans[] = {"0", "1", "false", "true", "no", "yes", "off", "on"};
 
-enum class Type : uint8_t { boolean, choice, number, path };
+enum class Type : uint8_t { boolean, choice, list, number, path };
 
 struct Option {
   string_view key;
@@ -48,13 +50,17 @@ constexpr Option kOptions[] = {
     {"exit_check", Type::boolean, offsetof(Options, exit_check), kBooleans},
     {"sample", Type::number, offsetof(Options, sample), {}, 2000000000},
     {"track", Type::boolean, offsetof(Options, track), kBooleans},
-    {"policy", Type::path, offsetof(Options, policy)},
     {"isolated_tags", Type::number, offsetof(Options, isolated_tags), {}, 13},
     {"triage", Type::choice, offsetof(Options, triage), kTriages},
     {"on_error", Type::choice, offsetof(Options, on_error), kOnErrors},
-    {"report_dir", Type::path, offsetof(Options, report_dir)},
+    {"report_to", Type::list, offsetof(Options, report_to), kOutputs},
+    {"exit_code", Type::number, offsetof(Options, exit_code), {}, 255},
+    {"symbolize", Type::boolean, offsetof(Options, symbolize), kBooleans},
+    {"crash_handlers", Type::boolean, offsetof(Options, crash_handlers), kBooleans},
     {"stats", Type::boolean, offsetof(Options, stats), kBooleans},
     {"verbose", Type::boolean, offsetof(Options, verbose), kBooleans},
+    {"policy", Type::path, offsetof(Options, policy)},
+    {"report_dir", Type::path, offsetof(Options, report_dir)},
 };
 
 // Paths come last in Options, and need no bit.
@@ -117,8 +123,25 @@ bool set_word(const Option& option, const Word& value, char* field, os::TextWrit
   return true;
 }
 
+bool set_list(const Option& option, string_view text, char* field, os::TextWriter& why) {
+  unsigned bits = 0;
+  do {
+    const string_view item(text.data(), std::min(text.find(','), text.size()));
+    text.remove_prefix(std::min(item.size() + 1, text.size()));
+    char place = 0;
+    if (!set_word(option, Word(item), &place, why)) return false;
+    bits |= 1U << place;
+  } while (!text.empty());
+  *field = static_cast<char>(bits);
+  return true;
+}
+
 bool set_number(const Option& option, const Word& value, char* field, os::TextWriter& why) {
   const string_view text = value.view();
+  if (option.offset == offsetof(Options, exit_code) && (text == "none" || text == "off")) {
+    *reinterpret_cast<uint32_t*>(field) = kUnset;
+    return true;
+  }
   uint64_t number = 0;
   size_t digits = 0;
   for (; digits < text.size() && text[digits] >= '0' && text[digits] <= '9'; digits++) {
@@ -141,59 +164,99 @@ bool is_escaped_colon(string_view text, size_t at) {
   return text[at] == '\\' && at + 1 < text.size() && text[at + 1] == ':';
 }
 
-bool set_path(string_view value, char* field, os::TextWriter& why) {
-  if (value.size() >= kPathCapacity) {
+bool set_path(string_view value, string_view folder, char* field, os::TextWriter& why) {
+  if (value.empty() || value[0] == '/') folder = {};
+  if (folder.size() + value.size() >= kPathCapacity) {
     why << "a path may have at most " << kPathCapacity - 1 << " bytes";
     return false;
   }
   os::TextWriter path(field, kPathCapacity);
+  path << folder;
   for (size_t i = 0; i < value.size(); i++) {
     if (!is_escaped_colon(value, i)) path << value[i];
   }
   return true;
 }
 
-bool apply(string_view setting, Options& result, void (*complain)(string_view)) {
-  const size_t equals = std::ranges::find(setting, '=') - setting.begin();
-  const Word key(string_view(setting.data(), equals));
-  string_view typed = setting;
-  typed.remove_prefix(std::min(equals + 1, setting.size()));
-  const Word value(typed);
+const Option& nearest_option(const Word& key) {
+  const Option* const same = std::ranges::find(kOptions, key.view(), &Option::key);
+  if (same != std::end(kOptions)) return *same;
+  return *std::ranges::min_element(kOptions, {},
+                                   [&](const Option& each) { return key.distance_to(each.key); });
+}
 
-  os::Text<256> complaint;
-  const Option& option = *std::ranges::min_element(
-      kOptions, {}, [&](const Option& each) { return key.distance_to(each.key); });
-  if (option.key != key.view()) {
-    complaint << "unknown option '" << key.view() << "' is ignored; did you mean '" << option.key
-              << "'?";
-    complain(complaint.view());
-    return true;
-  }
-
-  complaint << "bad value '" << value.view() << "' for option '" << option.key << "' is ignored; ";
-  char* const field = reinterpret_cast<char*>(&result) + option.offset;
-  bool taken = false;
-  if (equals == setting.size()) {
-    complaint << "write " << option.key << '='
-              << (option.words.empty() ? "VALUE" : option.words[1]);
-  } else if (option.type == Type::path) {
-    taken = set_path(trimmed(typed), field, complaint);
-  } else if (option.type == Type::number) {
-    taken = set_number(option, value, field, complaint);
-  } else {
-    taken = set_word(option, value, field, complaint);
-  }
-  if (!taken) complain(complaint.view());
-  if (taken) result.given |= bit_for(option.offset);
-  return taken || option.offset != offsetof(Options, policy) || equals == setting.size();
+// False if the setting is a policy that cannot be used.
+bool apply(string_view text, Options& result, void (*complain)(string_view)) {
+  const size_t equals = std::min(text.find('='), text.size());
+  Setting setting{.key = {text.data(), equals}, .has_value = equals != text.size()};
+  text.remove_prefix(std::min(equals + 1, text.size()));
+  setting.value = trimmed(text);
+  os::Text<256> why;
+  if (apply_setting(setting, Source::process, result, why)) return true;
+  complain(why.view());
+  return !setting.has_value || Word(setting.key).view() != "policy";
 }
 
 }  // namespace
+
+bool apply_setting(const Setting& setting, Source source, Options& result, os::TextWriter& why) {
+  const Word key(setting.key);
+  const Word value(setting.value);
+  const Option& option = nearest_option(key);
+  if (option.key != key.view()) {
+    why << "unknown option '" << key.view() << "' is ignored; did you mean '" << option.key << "'?";
+    return false;
+  }
+
+  why << "bad value '" << value.view() << "' for option '" << option.key << "' is ignored; ";
+  char* const field = reinterpret_cast<char*>(&result) + option.offset;
+  bool taken = false;
+  if (!setting.has_value) {
+    why << "write " << option.key << '=' << (option.words.empty() ? "VALUE" : option.words[1]);
+  } else if (option.type == Type::path) {
+    taken = set_path(setting.value, setting.folder, field, why);
+  } else if (option.type == Type::number) {
+    taken = set_number(option, value, field, why);
+  } else if (option.type == Type::list) {
+    taken = set_list(option, value.view(), field, why);
+  } else {
+    taken = set_word(option, value, field, why);
+  }
+  if (!taken) return false;
+  result.given |= bit_for(option.offset);
+  if (option.offset == offsetof(Options, mode)) result.mode_source = source;
+  if (option.offset == offsetof(Options, policy)) result.policy_source = source;
+  return true;
+}
+
+void write_options(os::TextWriter& out, const Options& values) {
+  for (const Option& option : kOptions) {
+    const char* const field = reinterpret_cast<const char*>(&values) + option.offset;
+    const uint32_t number = option.type == Type::number ? *reinterpret_cast<const uint32_t*>(field)
+                                                        : static_cast<uint8_t>(*field);
+    if (number == kUnset || (option.type == Type::path && number == 0)) continue;
+    out << option.key << '=';
+    if (option.type == Type::path) {
+      out << field;
+    } else if (option.type == Type::number) {
+      out << number;
+    } else if (option.type == Type::list) {
+      for (size_t i = 0; i < option.words.size(); i++) {
+        if ((number >> i) % 2 != 0) out << option.words[i] << (number >> i > 1 ? "," : "");
+      }
+    } else {
+      out << option.words[number];
+    }
+    out << '\0';
+  }
+}
 
 void set_defaults(Options& result) {
   result = Options{};
   result.libc_checks = true;
   result.huge_pages = true;
+  result.report_to = kToStderr;
+  result.exit_code = kUnset;
   result.neighbours = kUnset;
   result.isolated_tags = kUnset;
   result.sample = kDefaultSample;

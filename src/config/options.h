@@ -19,8 +19,16 @@ enum class OnError : uint8_t { abort, log };
 // counts what the policy isolates.
 enum class Triage : uint8_t { off, overflow, underflow, exact, count };
 
+// Who set an option. `process` is the program itself or its environment. A section of the
+// configuration file is for this program if its name has no wildcard.
+enum class Source : uint8_t { process, file_for_many, file_for_this };
+
+// The bits of `report_to`.
+constexpr uint8_t kToStderr = 1;
+constexpr uint8_t kToSyslog = 2;
+
 constexpr size_t kPathCapacity = 1024;
-// For numbers whose default depends on other options.
+// For numbers whose default depends on other options, and for no exit_code.
 constexpr uint32_t kUnset = UINT32_MAX;
 
 struct Options {
@@ -37,20 +45,40 @@ struct Options {
   bool track;
   bool stats;
   bool verbose;
+  bool symbolize;
+  bool crash_handlers;
+  uint8_t report_to;
+  uint32_t exit_code;
   uint32_t neighbours;
   uint32_t isolated_tags;
   uint32_t sample;
   char policy[kPathCapacity];
   char report_dir[kPathCapacity];
   uint64_t given;  // a bit for each option that was set, by the offset of its field
+  Source mode_source;
+  Source policy_source;
+  bool file_is_systems;  // the configuration file is the one in /etc
+  uint32_t policy_crc;
+  char record[1920];  // all of the above as text, in what is left of the page
 
   [[nodiscard]] bool strict() const { return hardening == Hardening::strict; }
 };
 
-// All zero until start-up. From then on `mode` is the mode in force and no number is kUnset.
+// All zero until start-up. From then on `mode` is the mode in force and only exit_code can be
+// kUnset.
 extern STICKY_HIDDEN os::Sealed<Options> options;
 
 void set_defaults(Options& result);
+
+struct Setting {
+  std::string_view key;
+  std::string_view value;
+  std::string_view folder = {};  // with its last slash: where a relative path starts
+  bool has_value = true;
+};
+
+// Returns false and says why if it cannot use the setting.
+bool apply_setting(const Setting& setting, Source source, Options& result, os::TextWriter& why);
 
 // Applies "key=value:key=value". Each bad setting is passed over, with one call of `complain`.
 // Returns false if one of them would leave the program without protection that it asked for.
@@ -58,6 +86,9 @@ bool parse_options(std::string_view text, Options& result, void (*complain)(std:
 
 // After the last parse_options: what `hardening` implies for the options that were not set.
 void apply_hardening(Options& result);
+
+// "key=value" and a zero byte for each option that has a value.
+void write_options(os::TextWriter& out, const Options& values);
 
 const char* name_of(Mode mode);
 

@@ -2,12 +2,8 @@
 
 #include <algorithm>
 
-#include "config/policy_words.h"
-
 namespace sticky::config {
 namespace {
-
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 enum class Key : uint8_t {
   module,
@@ -22,21 +18,24 @@ enum class Key : uint8_t {
   file,
   line,
   variable,
+  action,
+  pad,
 };
 
 constexpr unsigned bit(Key key) { return 1U << static_cast<unsigned>(key); }
 
 // In the order of Key.
-constexpr std::string_view kKeyNames[] = {"module",    "build-id", "offset", "symbol",
-                                          "depth",     "size",     "tag",    "backend",
-                                          "placement", "file",     "line",   "variable"};
+constexpr std::string_view kKeyNames[] = {"module", "build-id", "offset",  "symbol",    "depth",
+                                          "size",   "tag",      "backend", "placement", "file",
+                                          "line",   "variable", "action",  "pad"};
 constexpr unsigned kCallKeys =
     bit(Key::module) | bit(Key::build_id) | bit(Key::offset) | bit(Key::symbol);
 constexpr unsigned kGlobalKeys =
     bit(Key::file) | bit(Key::line) | bit(Key::variable) | bit(Key::placement);
 constexpr unsigned kStackKeys = kGlobalKeys | bit(Key::backend);
-constexpr unsigned kHeapKeys = kCallKeys | bit(Key::depth) | bit(Key::size) | bit(Key::tag) |
-                               bit(Key::backend) | bit(Key::placement);
+constexpr unsigned kVersion2Keys = bit(Key::action) | bit(Key::pad);
+constexpr unsigned kHeapKeys = kCallKeys | kVersion2Keys | bit(Key::depth) | bit(Key::size) |
+                               bit(Key::tag) | bit(Key::backend) | bit(Key::placement);
 
 // "N", "N..M", "N.." or "..M".
 bool read_sizes(std::string_view text, Rule& rule) {
@@ -111,6 +110,12 @@ const char* set_value(Rule& rule, Key key, std::span<char> value) {
     case Key::variable:
       rule.variable = text;
       return nullptr;
+    case Key::action:
+      return unless(read_choice(text, "stop", "tolerate", rule.isolation.action),
+                    "action must be stop or tolerate");
+    case Key::pad:
+      return unless(read_between(text, 0, kMaxPad, rule.isolation.pad),
+                    "pad must be a number from 0 to 1048576");
   }
   return nullptr;
 }
@@ -118,7 +123,8 @@ const char* set_value(Rule& rule, Key key, std::span<char> value) {
 // Reads what follows the first word of a rule.
 class RuleReader {
  public:
-  RuleReader(PolicyWords& words, Rule& rule) : words_(words), rule_(rule) {}
+  RuleReader(Words& words, Rule& rule, uint64_t version)
+      : words_(words), rule_(rule), version_(version) {}
 
   PolicyError read() {
     rule_.call_count = 1;
@@ -128,7 +134,7 @@ class RuleReader {
       const PolicyError error = is_from ? start_caller() : read_setting(word);
       if (error.cause != nullptr) return error;
     }
-    if (rule_.kind == RuleKind::heap) return finish_call();
+    if (rule_.kind == RuleKind::heap) return finish_heap_rule();
     rule_.call_count = 0;
     if (has(Key::file) && (has(Key::line) || has(Key::variable))) return {};
     return {.cause = "this rule needs file=, and line= or variable="};
@@ -146,6 +152,17 @@ class RuleReader {
     return {};
   }
 
+  PolicyError finish_heap_rule() {
+    Isolation& how = rule_.isolation;
+    if (how.action == Action::tolerate) {
+      how.backend = Backend::guard;
+      if (!has(Key::pad)) how.pad = kDefaultPad;
+    } else if (has(Key::pad)) {
+      return {.cause = "pad= needs action=tolerate"};
+    }
+    return finish_call();
+  }
+
   PolicyError start_caller() {
     const PolicyError error = finish_call();
     if (error.cause != nullptr) return error;
@@ -156,7 +173,7 @@ class RuleReader {
   }
 
   PolicyError read_setting(std::string_view word) {
-    if (!words_.take_equals()) {
+    if (!words_.take_sign('=')) {
       return {.cause = "expected key=value (put quotes round a value with blanks)", .word = word};
     }
     const auto* name = std::ranges::find_if(
@@ -166,6 +183,9 @@ class RuleReader {
     constexpr unsigned kAllowed[] = {kHeapKeys, kStackKeys, kGlobalKeys};
     if ((kAllowed[static_cast<size_t>(rule_.kind)] & bit(key)) == 0) {
       return {.cause = "this kind of rule has no such key", .word = word};
+    }
+    if (version_ < 2 && (kVersion2Keys & bit(key)) != 0) {
+      return {.cause = "this key needs the first line 'stickymalloc-policy 2'", .word = word};
     }
     if (has(key)) return {.cause = "key given twice", .word = word};
     seen_ |= bit(key);
@@ -178,26 +198,13 @@ class RuleReader {
   static constexpr PolicyError kTooManyCalls = {
       .cause = "a rule may span at most 12 calls, depth included"};
 
-  PolicyWords& words_;
+  Words& words_;
   Rule& rule_;
+  uint64_t version_;
   unsigned seen_ = 0;
 };
 
-PolicyError read_version(PolicyWords& words) {
-  const std::string_view word = words.take_word();
-  uint64_t version = 0;
-  if (!read_number(word, version) || version == 0) {
-    return {.cause = "the version must be a number from 1", .word = word};
-  }
-  if (version > kPolicyVersion) {
-    return {.cause = "this stickymalloc reads policy version 1, and the file's version is newer",
-            .word = word};
-  }
-  if (!words.at_end()) return {.cause = "text after the version", .word = words.take_word()};
-  return {};
-}
-
-PolicyError read_rule(std::string_view kind, PolicyWords& words, Rule& rule) {
+PolicyError read_rule(std::string_view kind, Words& words, Rule& rule, uint64_t version) {
   rule = Rule{};
   if (is_keyword(kind, "stack")) {
     rule.kind = RuleKind::stack;
@@ -206,7 +213,7 @@ PolicyError read_rule(std::string_view kind, PolicyWords& words, Rule& rule) {
   } else if (!is_keyword(kind, "heap")) {
     return {.cause = "a rule starts with heap, stack or global", .word = kind};
   }
-  return RuleReader(words, rule).read();
+  return RuleReader(words, rule, version).read();
 }
 
 // Takes the last component off a path. Empty once only "." and ".." are left.
@@ -225,53 +232,29 @@ constexpr const char* kNoVersion = "a policy starts with the line 'stickymalloc-
 
 }  // namespace
 
-PolicyReader::PolicyReader(std::span<char> text) : rest_(text) {
-  const std::string_view view = view_of(text);
-  if (text.size() > kMaxPolicyBytes) {
-    error_ = {.line = 1, .cause = "the file is larger than the limit of 1 MiB"};
-  } else if (begins(view, "\xff\xfe") || begins(view, "\xfe\xff")) {
-    error_ = {.line = 1, .cause = "the file is UTF-16; save it as UTF-8"};
-  }
-}
-
-std::span<char> PolicyReader::take_line() {
-  // Files that were joined have a mark in the middle too.
-  if (begins(view_of(rest_), kByteOrderMark)) rest_ = rest_.subspan(kByteOrderMark.size());
-  size_t length = 0;
-  while (length < rest_.size() && rest_[length] != '\n' && rest_[length] != '\r') ++length;
-  const std::span<char> line = rest_.first(length);
-  rest_ = rest_.subspan(length);
-  rest_ = rest_.subspan(begins(view_of(rest_), "\r\n") ? 2 : std::min<size_t>(1, rest_.size()));
-  ++line_;
-  return line;
-}
-
 bool PolicyReader::next(Rule& rule) {
-  while (error_.cause == nullptr && !rest_.empty()) {
-    const std::span<char> line = take_line();
-    PolicyWords words(line);
+  for (std::span<char> line; lines_.next(line);) {
+    Words words(line);
     if (words.at_end()) continue;
     const std::string_view first = words.take_word();
     if (view_of(line).find('\0') != std::string_view::npos) {
-      error_ = {.cause = "a zero byte; a policy is UTF-8 text"};
+      lines_.fail({.cause = "a zero byte; a policy is UTF-8 text"});
     } else if (is_keyword(first, "stickymalloc-policy")) {
-      error_ = read_version(words);
-      has_version_ = true;
-    } else if (!has_version_) {
-      error_ = {.cause = kNoVersion};
+      lines_.fail(words.take_version(kPolicyVersion, version_));
+    } else if (version_ == 0) {
+      lines_.fail({.cause = kNoVersion});
     } else if (++rules_ > kMaxRules) {
-      error_ = {.cause = "more rules than the limit of 4096"};
+      lines_.fail({.cause = "more rules than the limit of 4096"});
     } else {
-      error_ = read_rule(first, words, rule);
-      rule.policy_line = line_;
-      if (error_.cause == nullptr && rule.own_tag && ++own_tags_ > kMaxOwnTags) {
-        error_ = {.cause = "more rules with tag=own than the limit of 6"};
+      lines_.fail(read_rule(first, words, rule, version_));
+      rule.policy_line = lines_.number();
+      if (error().cause == nullptr && rule.own_tag && ++own_tags_ > kMaxOwnTags) {
+        lines_.fail({.cause = "more rules with tag=own than the limit of 6"});
       }
-      if (error_.cause == nullptr) return true;
+      if (error().cause == nullptr) return true;
     }
-    error_.line = line_;
   }
-  if (error_.cause == nullptr && !has_version_) error_ = {.line = 1, .cause = kNoVersion};
+  if (error().cause == nullptr && version_ == 0) lines_.error = {.line = 1, .cause = kNoVersion};
   return false;
 }
 

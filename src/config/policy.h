@@ -7,22 +7,29 @@
 #include <span>
 #include <string_view>
 
+#include "config/words.h"
+
 namespace sticky::config {
 
-constexpr unsigned kPolicyVersion = 1;
-constexpr size_t kMaxPolicyBytes = size_t{1} << 20;
+constexpr unsigned kPolicyVersion = 2;
+constexpr size_t kMaxPolicyBytes = kMaxTextBytes;
 constexpr size_t kMaxRules = 4096;
 constexpr size_t kMaxOwnTags = 6;
 // Of one heap rule, counting those that `depth` lets it pass over.
 constexpr size_t kMaxFrames = 12;
+constexpr uint32_t kDefaultPad = 4096;
+constexpr uint32_t kMaxPad = 1 << 20;
 
 enum class Backend : uint8_t { guard, domain };
 // Which end of an object touches a guard page.
 enum class Placement : uint8_t { overflow, underflow };
+enum class Action : uint8_t { stop, tolerate };
 
 struct Isolation {
   Backend backend = Backend::guard;
   Placement placement = Placement::overflow;
+  Action action = Action::stop;
+  uint32_t pad = 0;  // spare bytes on each side of a tolerated object
 };
 
 // One call on the way to the allocator: by `symbol`, or else by `module` and `offset`.
@@ -54,31 +61,22 @@ struct Rule {
   std::string_view variable;  // empty is any
 };
 
-// Shown as "FILE:LINE: CAUSE", followed by ": WORD" if there is one.
-struct PolicyError {
-  uint32_t line = 0;
-  const char* cause = nullptr;  // null if all is well
-  std::string_view word;
-};
+using PolicyError = TextError;
 
 class PolicyReader {
  public:
   // Values are decoded in place, and rules point into `text`.
-  explicit PolicyReader(std::span<char> text);
+  explicit PolicyReader(std::span<char> text) : lines_(text) {}
 
   // False at the end, and at the first error.
   bool next(Rule& rule);
-  [[nodiscard]] const PolicyError& error() const { return error_; }
+  [[nodiscard]] const PolicyError& error() const { return lines_.error; }
 
  private:
-  std::span<char> take_line();
-
-  std::span<char> rest_;
-  uint32_t line_ = 0;
+  Lines lines_;
   size_t rules_ = 0;
   size_t own_tags_ = 0;
-  bool has_version_ = false;
-  PolicyError error_;
+  uint64_t version_ = 0;
 };
 
 // Whether a stack or global rule names this declaration. The two paths agree if one ends with all

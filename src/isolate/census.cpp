@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "config/file.h"
 #include "config/options.h"
-#include "isolate/file.h"
 
 namespace sticky::isolate {
 namespace {
@@ -51,7 +51,7 @@ void start_census() {
   os::Text<config::kPathCapacity + 16> path;
   path << config::options.report_dir << "/census";
   if (config::options.report_dir[0] != '\0') {
-    const File file(path.c_str(), File::Use::share);
+    const config::File file(path.c_str(), config::File::Use::share);
     if (file.size() == sizeof(Census)) census = reinterpret_cast<Census*>(file.map().data());
   }
   if (census == nullptr) census = static_cast<Census*>(os::map_metadata(sizeof(Census)));

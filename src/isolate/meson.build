@@ -3,7 +3,6 @@ policy_reader_sources = files('../config/policy.cpp')
 
 core_sources += policy_reader_sources + files(
   'census.cpp',
-  'file.cpp',
   'guard_pool.cpp',
   'isolate.cpp',
   'rules.cpp',

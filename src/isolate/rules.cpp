@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "config/options.h"
-#include "isolate/file.h"
+#include "config/file.h"
+#include "config/sources.h"
 #include "os/text.h"
 
 namespace sticky::isolate {
@@ -11,34 +11,16 @@ namespace {
 
 static_assert(heap::kIsolatedDomain + 1 + config::kMaxOwnTags <= heap::kMaxDomains);
 
-using Message = os::Text<config::kPathCapacity + 256>;
+using config::options;
 
-[[noreturn]] void refuse(const char* path, const char* cause) {
-  Message message;
-  message << "cannot read the policy " << path << ": " << cause;
-  os::give_up(message.view());
-}
-
-[[noreturn]] void refuse(const char* path, const config::PolicyError& error) {
-  constexpr size_t kLongestWord = 60;
-  Message message;
-  message << path << ':' << error.line << ": " << error.cause;
-  if (!error.word.empty()) message << ": ";
-  for (size_t i = 0; i < std::min(error.word.size(), kLongestWord); i++) {
-    message << (static_cast<uint8_t>(error.word[i]) < ' ' ? '?' : error.word[i]);
+// As zlib computes it, so that `stickymalloc doctor` can tell whether the file has changed since.
+uint32_t crc_of(std::span<const char> text) {
+  uint32_t crc = UINT32_MAX;
+  for (const char byte : text) {
+    crc ^= static_cast<uint8_t>(byte);
+    for (int bit = 0; bit < 8; bit++) crc = (crc >> 1) ^ ((crc & 1) * 0xedb88320);
   }
-  os::give_up(message.view());
-}
-
-// A copy, so that the rules outlast any edit of the file.
-std::span<char> read_policy(const char* path) {
-  const File file(path);
-  if (file.problem() != nullptr) refuse(path, file.problem());
-  const size_t size = std::min(file.size(), config::kMaxPolicyBytes + 1);
-  auto* const text = static_cast<char*>(os::map_metadata(size + 1));
-  if (text == nullptr) refuse(path, "out of memory");
-  if (!file.read({text, size})) refuse(path, "the read failed");
-  return {text, size};
+  return ~crc;
 }
 
 template <typename T>
@@ -47,31 +29,52 @@ void make_read_only(std::span<T> data) {
                     os::Protection::read);
 }
 
-}  // namespace
-
-constinit os::Sealed<Rules> rules{};
-
-void load_rules(const char* path) {
+// The text is a copy, so that the rules outlast any edit of the file.
+config::TextError read_rules(const char* path, Rules& result) {
   constexpr size_t kShortestRule = sizeof "heap symbol=f" - 1;
-  const std::span<char> text = read_policy(path);
+  using config::File;
+  const bool from_file = options.policy_source != config::Source::process;
+  const File file(path, from_file && options.file_is_systems ? File::Use::trust : File::Use::read);
+  std::span<char> text;
+  if (const char* const problem = file.copy(text)) return {.cause = problem};
+  options.policy_crc = crc_of(text);
   const size_t capacity = std::min(text.size() / kShortestRule, config::kMaxRules) + 1;
   auto* const all = static_cast<HeapRule*>(os::map_metadata(capacity * sizeof(HeapRule)));
-  if (all == nullptr) refuse(path, "out of memory");
+  if (all == nullptr) return {.cause = "out of memory"};
 
   config::PolicyReader reader(text);
   size_t count = 0;
   while (reader.next(all[count])) {
     HeapRule& rule = all[count];
     if (rule.kind != config::RuleKind::heap) continue;
-    rule.domain = heap::kIsolatedDomain + (rule.own_tag ? ++rules.own_tags : 0);
-    rules.depth = std::max<size_t>(rules.depth, rule.depth);
-    rules.frames = std::max<size_t>(rules.frames, rule.depth + rule.call_count);
+    rule.domain = heap::kIsolatedDomain + (rule.own_tag ? ++result.own_tags : 0);
+    result.depth = std::max<size_t>(result.depth, rule.depth);
+    result.frames = std::max<size_t>(result.frames, rule.depth + rule.call_count);
     count++;
   }
-  if (reader.error().cause != nullptr) refuse(path, reader.error());
-  rules.all = {all, count};
+  result.all = {all, count};
   make_read_only(text);
-  make_read_only(rules.all);
+  make_read_only(result.all);
+  return reader.error();
+}
+
+}  // namespace
+
+constinit os::Sealed<Rules> rules{};
+
+void load_rules(const char* path) {
+  Rules found{};
+  const config::TextError error = read_rules(path, found);
+  if (error.cause == nullptr) {
+    static_cast<Rules&>(rules) = found;
+  } else {
+    os::Text<config::kPathCapacity + 256> why;
+    config::write_error(why << (error.line == 0 ? "cannot read the policy " : ""), path, error);
+    config::do_without(options.policy_source, why.view());
+    options.policy[0] = '\0';
+    // Without its policy, that mode protects nothing.
+    if (options.mode == config::Mode::targeted) options.mode = config::Mode::automatic;
+  }
   rules.seal();
 }
 

@@ -21,7 +21,7 @@ struct Rules {
 };
 extern STICKY_HIDDEN os::Sealed<Rules> rules;
 
-// Ends the process with file, line and cause if the policy cannot be had.
+// If the policy cannot be had, gives file, line and cause to config::do_without.
 void load_rules(const char* path);
 
 }  // namespace sticky::isolate

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "config/policy_words.h"
-#include "isolate/file.h"
+#include "config/file.h"
+#include "config/words.h"
 #include "os/memory.h"
 
 namespace sticky::isolate {
@@ -117,7 +117,7 @@ std::string_view first_identifier(std::string_view name) {
 bool for_each_function(const report::Module& module, const char* path,
                        void (*visit)(std::string_view name, const Elf64_Sym& symbol, void* context),
                        void* context) {
-  const std::span<const char> bytes = File(path).map();
+  const std::span<const char> bytes = config::File(path).map();
   const Image image(bytes);
   const auto header = image.array<Elf64_Ehdr>(0, 1);
   const bool is_right_file = !header.empty() && is_file_of(module, image, header[0]);

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "config/options.h"
-#include "config/policy_words.h"
+#include "config/words.h"
 #include "isolate/rules.h"
 #include "isolate/symbols.h"
 

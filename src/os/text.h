@@ -58,10 +58,18 @@ class Text : public TextWriter {
 // Writes all of `text`, through interruptions. Returns whether it did.
 bool write_all(int descriptor, std::string_view text);
 
-// Writes "stickymalloc: MESSAGE" as one line to stderr and the system's log.
+// At start-up: remembers which file stderr is.
+void note_stderr();
+// Where write_line sends lines. At first that is stderr alone.
+void send_lines_to(bool to_stderr, bool to_syslog);
+// Sends a line there, and empties it. Each of the two stands in where the other cannot be used.
+// Returns false if stderr refused it.
+bool write_line(TextWriter& line);
+
+// Writes "stickymalloc: MESSAGE" as one line.
 void say(std::string_view message);
 
-// Says why the process cannot run as it was asked to, and ends it with status 1.
+// Says why the process cannot run as it was asked to, on stderr too, and ends it with status 1.
 [[noreturn]] void give_up(std::string_view message);
 
 }  // namespace sticky::os

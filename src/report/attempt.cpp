@@ -3,6 +3,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <ctime>
+#include <iterator>
 
 #include "os/process.h"
 #include "report/kernel_action.h"
@@ -10,7 +11,6 @@
 namespace sticky::report {
 namespace {
 
-constexpr time_t kSecondsForStep = 2;
 // After so many steps have hung, no more are tried.
 constexpr int kMostTimeouts = 2;
 constexpr int kNoTimer = -1;
@@ -22,6 +22,7 @@ struct Guard {
   int timer;
   int timeouts;
   jmp_buf* escape;
+  KernelAction replaced[std::size(kCrashSignals)];
 };
 constinit Guard guard{};
 
@@ -41,7 +42,8 @@ void on_crash(int signal, siginfo_t* info, void* /*context*/) {
   os::die_by(guard.last_signal);
 }
 
-void create_timer() {
+// For one thread, or with 0 for any.
+int create_timer(int signal, int thread) {
   // The kernel's sigevent: libcs name its members differently.
   struct Event {
     uint64_t value;
@@ -50,14 +52,15 @@ void create_timer() {
     int thread;
     int padding[11];
   };
-  const Event event{.signal = SIGSEGV, .notify = SIGEV_THREAD_ID, .thread = guard.thread};
+  const Event event{
+      .signal = signal, .notify = thread != 0 ? SIGEV_THREAD_ID : SIGEV_SIGNAL, .thread = thread};
   int timer = 0;
-  if (os::sys(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0) guard.timer = timer;
+  return os::sys(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0 ? timer : kNoTimer;
 }
 
-void set_timer(time_t seconds) {
+bool set_timer(int timer, time_t seconds) {
   const itimerspec setting{.it_interval = {}, .it_value = {.tv_sec = seconds, .tv_nsec = 0}};
-  if (guard.timer != kNoTimer) os::sys(SYS_timer_settime, guard.timer, 0, &setting, 0);
+  return timer != kNoTimer && os::sys(SYS_timer_settime, timer, 0, &setting, 0) == 0;
 }
 
 }  // namespace
@@ -71,12 +74,23 @@ bool guard_attempts(int last_signal) {
   KernelAction action{.handler = reinterpret_cast<uintptr_t>(&on_crash),
                       .flags = SA_SIGINFO | SA_NODEFER};
   bool installed = true;
-  for (const int signal : kCrashSignals) installed = action.install(signal) && installed;
-  if (installed) attempt([] { create_timer(); });
+  for (size_t i = 0; i < std::size(kCrashSignals); i++) {
+    const int signal = kCrashSignals[i];
+    installed = guard.replaced[i].read(signal) && action.install(signal) && installed;
+  }
+  if (installed) attempt([] { guard.timer = create_timer(SIGSEGV, guard.thread); });
   return guard.timer != kNoTimer;
 }
 
-bool attempt(void (*step)(void*), void* context) {
+void end_attempts() {
+  for (size_t i = 0; i < std::size(kCrashSignals); i++) guard.replaced[i].install(kCrashSignals[i]);
+}
+
+bool send_later(int signal, int seconds) {
+  return guard.timer != kNoTimer && set_timer(create_timer(signal, 0), seconds);
+}
+
+bool attempt(void (*step)(void*), void* context, int seconds) {
   if (!is_guarded_thread()) {
     step(context);
     return true;
@@ -86,11 +100,11 @@ bool attempt(void (*step)(void*), void* context) {
   volatile bool finished = false;
   if (_setjmp(escape) == 0) {
     store_relaxed(guard.escape, &escape);
-    set_timer(kSecondsForStep);
+    set_timer(guard.timer, seconds);
     step(context);
     finished = true;
   }
-  set_timer(0);
+  set_timer(guard.timer, 0);
   store_relaxed(guard.escape, nullptr);
   return finished;
 }

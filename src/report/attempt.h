@@ -15,12 +15,18 @@ constexpr int kCrashSignals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSY
 // Returns whether a step that hangs can be given up too.
 bool guard_attempts(int last_signal);
 
+// Gives the signals back to the handlers that they had.
+void end_attempts();
+
+// Has the kernel send the process a signal later. False if guard_attempts found that it cannot.
+bool send_later(int signal, int seconds);
+
 // Returns whether the step came to its end. Without guard_attempts it is a plain call.
-bool attempt(void (*step)(void* context), void* context);
+bool attempt(void (*step)(void* context), void* context, int seconds);
 
 template <typename Step>
-bool attempt(Step step) {
-  return attempt([](void* context) { (*static_cast<Step*>(context))(); }, &step);
+bool attempt(Step step, int seconds = 2) {
+  return attempt([](void* context) { (*static_cast<Step*>(context))(); }, &step, seconds);
 }
 
 // Gives up the step that this thread is in, if it is in one.

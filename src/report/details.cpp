@@ -1,7 +1,11 @@
 #include "report/details.h"
 
+#include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
+#include "config/options.h"
 #include "os/process.h"
 #include "os/syscall.h"
 #include "report/attempt.h"
@@ -9,6 +13,7 @@
 #include "report/libunwind.h"
 #include "report/modules.h"
 #include "report/stack_depot.h"
+#include "report/symbolizer.h"
 
 namespace sticky::report {
 
@@ -35,6 +40,20 @@ Details::Details(const Fault& fault, const Registers& start, bool may_load)
   stack = describe(addresses, start.pc);
   allocated_at = describe(frames_of(fault.subject.allocated_at));
   freed_at = describe(frames_of(fault.subject.freed_at));
+  attempt([&] { program().write_path(executable); });
+  if (config::options.symbolize && getauxval(AT_SECURE) == 0) add_sources();
+}
+
+void Details::add_sources() {
+  std::span<char> room = sources_;
+  for (const ModuleName& module : std::span(modules_, module_count_)) {
+    if (os::sys(SYS_faccessat, AT_FDCWD, module.path.c_str(), R_OK) != 0) continue;
+    bool ran = false;
+    attempt([&] { ran = symbolize(module, {frames_, frame_count_}, room); },
+            kSecondsForSymbolizer + 2);
+    has_sources = has_sources || ran;
+    if (!ran) break;
+  }
 }
 
 std::span<const Frame> Details::describe(std::span<const uintptr_t> addresses, uintptr_t exact) {

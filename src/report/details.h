@@ -20,31 +20,40 @@ struct Frame {
   uintptr_t pc;
   const ModuleName* module;  // null for code in no file
   bool exact;                // the faulting instruction, and not a return address
+  // With symbolize=1, where they are known.
+  std::string_view function = {};
+  std::string_view file = {};
+  uint64_t line = 0;
 };
 
 class Details {
  public:
+  static constexpr size_t kDeepest = 64;
+  static constexpr size_t kMostFrames = 3 * kDeepest;
+
   // `may_load` lets libunwind be loaded, which is only for a process that is about to die.
   Details(const Fault& fault, const Registers& start, bool may_load);
 
   int process;
   int thread;
   char thread_name[17] = {};
+  os::Text<1024> executable;
+  bool has_sources = false;
   const char* unwinder = "built-in";
   std::span<const Frame> stack;
   std::span<const Frame> allocated_at;
   std::span<const Frame> freed_at;
 
  private:
-  static constexpr size_t kDeepest = 64;
-
+  void add_sources();
   std::span<const Frame> describe(std::span<const uintptr_t> addresses, uintptr_t exact = 0);
   const ModuleName* name_module(uintptr_t address);
 
-  Frame frames_[3 * kDeepest];
+  Frame frames_[kMostFrames];
   size_t frame_count_ = 0;
   ModuleName modules_[32];
   size_t module_count_ = 0;
+  char sources_[48 * kKiB];
 };
 
 }  // namespace sticky::report

@@ -50,9 +50,11 @@ struct Fault {
   uintptr_t address = 0;  // the first bad byte, with the same tag as subject.start
   size_t length = 0;      // of the whole access, where that is known
   Subject subject{};
-  const char* found_by = nullptr;  // the call that noticed: "free", "memcpy"; null for an access
-  const char* note = nullptr;      // one more sentence for the first line
-  const void* context = nullptr;   // the ucontext_t of a SIGSEGV
+  const char* found_by = nullptr;     // the call that noticed: "free", "memcpy"; null for an access
+  const char* note = nullptr;         // one more sentence for the first line
+  const void* context = nullptr;      // the ucontext_t of a SIGSEGV
+  const void* signal_info = nullptr;  // its siginfo_t
+  bool harmless = false;              // a policy tolerates it, so it is only logged
 };
 
 }  // namespace sticky::report

@@ -1,8 +1,12 @@
 #include "report/json_form.h"
 
+#include <sys/utsname.h>
+
 #include <algorithm>
+#include <ctime>
 
 #include "config/options.h"
+#include "os/syscall.h"
 #include "report/escape.h"
 #include "report/summary.h"
 
@@ -42,8 +46,11 @@ class JsonWriter {
 
   // Left out if it is null or empty. One that is not UTF-8 is repeated exactly, as KEY_hex.
   void text(const char* key, const char* value) {
-    if (value == nullptr || *value == '\0') return;
-    const std::string_view bytes(value, std::min(std::string_view(value).size(), kLongestText));
+    if (value != nullptr) text(key, std::string_view(value));
+  }
+  void text(const char* key, std::string_view value) {
+    if (value.empty()) return;
+    const std::string_view bytes(value.data(), std::min(value.size(), kLongestText));
     if (write_json_string(begin(key), bytes)) return;
     os::Text<32> exact_key;
     begin((exact_key << key << "_hex").c_str()) << '"';
@@ -107,9 +114,25 @@ void write_stack(JsonWriter& json, const char* key, std::span<const Frame> frame
       json.address("offset", frame.pc - frame.module->base);
     }
     if (frame.exact) json.flag("exact", true);
+    json.text("function", frame.function);
+    json.text("file", frame.file);
+    if (!frame.file.empty()) json.number("line", frame.line);
     json.close('}');
   }
   json.close(']');
+}
+
+void write_origin(JsonWriter& json, const Details& details) {
+  timespec now{};
+  if (os::sys(SYS_clock_gettime, CLOCK_REALTIME, &now) == 0) {
+    os::Text<32> time;
+    write_utc(time, now.tv_sec);
+    json.text("time", time.view());
+  }
+  utsname system{};
+  os::sys(SYS_uname, &system);
+  json.text("host", system.nodename);
+  json.text("executable", details.executable.view());
 }
 
 }  // namespace
@@ -129,6 +152,8 @@ bool write_json(int descriptor, const Fault& fault, const Details& details) {
   if (fault.length != 0) json.number("length", fault.length);
   json.text("found_by", fault.found_by);
   json.text("note", fault.note);
+  if (fault.harmless) json.flag("tolerated", true);
+  write_origin(json, details);
   json.text("mode", config::name_of(config::options.mode));
   json.number("process", details.process);
   json.number("thread", details.thread);

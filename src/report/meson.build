@@ -2,6 +2,7 @@ core_sources += files(
   'attempt.cpp',
   'details.cpp',
   'emergency.cpp',
+  'ending.cpp',
   'escape.cpp',
   'frame_rule.cpp',
   'json_form.cpp',
@@ -14,6 +15,7 @@ core_sources += files(
   'stack_depot.cpp',
   'stack_reader.cpp',
   'summary.cpp',
+  'symbolizer.cpp',
   'text_form.cpp',
   'unwind.cpp',
 )

@@ -48,14 +48,6 @@ std::span<const Elf64_Phdr> headers_at(uintptr_t start, uintptr_t end) {
   return {pointer_to<const Elf64_Phdr>(start + file.e_phoff), file.e_phnum};
 }
 
-Module program() {
-  Module module{.headers = program_headers()};
-  if (const Elf64_Phdr* const own = module.header(PT_PHDR)) {
-    module.base = address_of(module.headers.data()) - own->p_vaddr;
-  }
-  return module;
-}
-
 // The list of modules that every loader keeps for debuggers, or null.
 const r_debug* debugger_list() {
   const Module module = program();
@@ -195,6 +187,14 @@ void Module::write_path(os::TextWriter& out) const {
     }
   }
   out << name;
+}
+
+Module program() {
+  Module module{.headers = program_headers()};
+  if (const Elf64_Phdr* const own = module.header(PT_PHDR)) {
+    module.base = address_of(module.headers.data()) - own->p_vaddr;
+  }
+  return module;
 }
 
 bool find_running_module(uintptr_t address, Module& module) {

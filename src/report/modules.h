@@ -28,6 +28,8 @@ struct Module {
   void write_path(os::TextWriter& out) const;
 };
 
+Module program();
+
 // The module that holds code which this thread is running. Takes no lock, is async-signal-safe, and
 // makes no system call but futex. Before glibc 2.35 and with other libcs it can miss a library that
 // dlopen brought, while another is being unloaded.

@@ -8,6 +8,7 @@
 #include "os/process.h"
 #include "report/attempt.h"
 #include "report/emergency.h"
+#include "report/ending.h"
 #include "report/kernel_action.h"
 #include "report/lazy_table.h"
 #include "report/own_stack.h"
@@ -115,7 +116,8 @@ bool is_new_place(const Fault& fault) {
 
   uintptr_t address[1] = {};
   unwind_from(fault.context != nullptr ? Registers::of(fault.context) : Registers::here(), address);
-  const uint64_t place = (address[0] << 8) | (static_cast<uint64_t>(fault.kind) + 1);
+  const uint64_t place =
+      (address[0] << 8) | (fault.harmless ? 0x80 : 0) | (static_cast<uint64_t>(fault.kind) + 1);
   const size_t first = (place * 0x9e3779b97f4a7c15) >> 32;
   for (size_t i = 0; i < kProbes; i++) {
     uint64_t present = 0;
@@ -130,19 +132,27 @@ bool is_new_place(const Fault& fault) {
 
 }  // namespace
 
-void start() { StackReader::find_first_stack(); }
+void start() {
+  StackReader::find_first_stack();
+  find_system_crash_handlers();
+}
 
 void raise(const Fault& fault) {
-  if (config::options.on_error != config::OnError::log) fatal(fault);
+  if (!fault.harmless && config::options.on_error != config::OnError::log) fatal(fault);
+  if (!fault.harmless) note_logged_report();
   if (is_new_place(fault)) report(fault, kGoesOn);
 }
 
 void fatal(const Fault& fault) {
   const int signal = fault.context != nullptr ? SIGSEGV : SIGABRT;
   report(fault, signal);
+  end_process(fault, signal);
   os::die_by(signal);
 }
 
-void report_crash(const Fault& fault) { report(fault, SIGSEGV); }
+void report_crash(const Fault& fault) {
+  report(fault, SIGSEGV);
+  end_process(fault, SIGSEGV);
+}
 
 }  // namespace sticky::report

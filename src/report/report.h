@@ -8,8 +8,8 @@ namespace sticky::report {
 // Once, during start-up, after the options are read and before any signal handler is installed.
 void start();
 
-// Reports and dies by SIGABRT. Under on_error=log it reports once for each place and returns, and
-// the caller goes on without doing the damage.
+// Reports and dies by SIGABRT. Under on_error=log, and for a harmless fault, it reports once for
+// each place and returns, and the caller goes on without doing the damage.
 STICKY_COLD void raise(const Fault& fault);
 
 // Reports a fault that the program cannot go on from. Dies by SIGSEGV if it has a context, and

@@ -109,6 +109,25 @@ Position position_of(const Fault& fault) {
   return {Position::Side::after, offset - subject.size};
 }
 
+void write_utc(os::TextWriter& out, uint64_t seconds) {
+  constexpr uint64_t kDay = 86400;
+  constexpr uint8_t kDaysInMonth[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+  uint64_t day = seconds / kDay;
+  uint64_t month = 1970 * 12;
+  for (;; month++) {
+    const uint64_t year = month / 12;
+    const bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    const unsigned length = kDaysInMonth[month % 12] + (is_leap && month % 12 == 1 ? 1 : 0);
+    if (day < length) break;
+    day -= length;
+  }
+  const uint64_t parts[] = {(month % 12) + 1, day + 1, seconds / 3600 % 24, seconds / 60 % 60,
+                            seconds % 60};
+  out << month / 12;
+  for (size_t i = 0; i < 5; i++) out << "--T::"[i] << parts[i] / 10 << parts[i] % 10;
+  out << 'Z';
+}
+
 void write_summary(os::TextWriter& out, const Fault& fault) {
   out << "stickymalloc: " << kind_of(fault) << " on " << name_of(fault.access);
   if (fault.length != 0) {
@@ -123,6 +142,7 @@ void write_summary(os::TextWriter& out, const Fault& fault) {
   }
   if (fault.found_by != nullptr) out << ", found by " << fault.found_by;
   if (fault.note != nullptr) out << ": " << fault.note;
+  if (fault.harmless) out << ": tolerated by the policy";
 }
 
 }  // namespace sticky::report

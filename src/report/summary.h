@@ -23,6 +23,9 @@ struct Position {
 Position position_of(const Fault& fault);
 const char* name_of(Position::Side side);
 
+// As in 2031-02-03T04:05:06Z. libc would read the time zone's file first.
+void write_utc(os::TextWriter& out, uint64_t seconds);
+
 using SummaryText = os::Text<1024>;
 // "stickymalloc: KIND ...", without a newline.
 void write_summary(os::TextWriter& out, const Fault& fault);

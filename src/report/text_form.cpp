@@ -1,11 +1,8 @@
 #include "report/text_form.h"
 
-#include <unistd.h>
-
 #include <utility>
 
 #include "config/options.h"
-#include "os/libc.h"
 #include "report/escape.h"
 
 namespace sticky::report {
@@ -24,6 +21,11 @@ void write_frame(os::TextWriter& line, const Frame& frame) {
     if (!build_id.empty()) line << " (BuildId: " << build_id << ')';
   }
   if (frame.exact) line << " <- fault";
+  if (!frame.function.empty()) write_printable(line << " in ", frame.function);
+  if (!frame.file.empty()) {
+    write_printable(line << " at ", frame.file);
+    line << ':' << frame.line;
+  }
 }
 
 void print_stack(os::TextWriter& line, const char* title, std::span<const Frame> frames) {
@@ -38,10 +40,7 @@ void print_stack(os::TextWriter& line, const char* title, std::span<const Frame>
 }  // namespace
 
 void print_line(os::TextWriter& line) {
-  os::log_line(line.view());
-  line << '\n';
-  if (!os::write_all(STDERR_FILENO, line.view())) print_failed = true;
-  line.clear();
+  if (!os::write_line(line)) print_failed = true;
 }
 
 bool take_print_failure() { return std::exchange(print_failed, false); }
@@ -54,6 +53,8 @@ void print_details(const Fault& fault, const Details& details) {
     line << ')';
   }
   line << " of process " << details.process << ", mode " << config::name_of(config::options.mode);
+  if (!details.executable.view().empty())
+    write_printable(line << ", program ", details.executable.view());
   print_line(line);
 
   const Subject& subject = fault.subject;
@@ -66,6 +67,7 @@ void print_details(const Fault& fault, const Details& details) {
   print_stack(line, "freed at", details.freed_at);
 
   line << "  `stickymalloc report` turns this into source lines";
+  if (config::options.symbolize && !details.has_sources) line << "; no symbolizer could be run";
   if (subject.start != 0 && subject.storage == Storage::heap && details.allocated_at.empty() &&
       !config::options.track) {
     line << "; track=1 adds where the object came from";

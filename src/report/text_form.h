@@ -6,7 +6,7 @@
 
 namespace sticky::report {
 
-// Sends a line to stderr and the system's log, and empties it.
+// Sends a line where `report_to` says, and empties it.
 void print_line(os::TextWriter& line);
 
 // Whether stderr has refused a line since this was last asked.

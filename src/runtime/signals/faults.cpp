@@ -4,6 +4,7 @@
 
 #include "access/access.h"
 #include "heap/lookup.h"
+#include "report/ending.h"
 #include "report/report.h"
 #include "runtime/compiled/compiled.h"
 #include "runtime/fork.h"
@@ -80,7 +81,7 @@ bool diagnose_tag_fault(uintptr_t pointer, Fault& fault) {
 
 STICKY_NOINLINE bool explain(const siginfo_t& info, void* context) {
   const uintptr_t pointer = address_of(info.si_addr);
-  Fault fault{.context = context};
+  Fault fault{.context = context, .signal_info = &info};
   if (!heap::diagnose(pointer, 1, fault) && !diagnose_global(pointer, fault) &&
       !(info.si_code == kTagFault && diagnose_tag_fault(pointer, fault))) {
     return false;
@@ -92,11 +93,12 @@ STICKY_NOINLINE bool explain(const siginfo_t& info, void* context) {
   return true;
 }
 
-STICKY_COLD void explain_late_tag_fault(const void* context) {
+STICKY_COLD void explain_late_tag_fault(const siginfo_t& info, const void* context) {
   report::raise({.kind = Kind::tag_mismatch,
                  .note = "tag checks are asynchronous, so the bad access came some time before "
                          "this stack; run with mte_check=sync to stop at it",
-                 .context = context});
+                 .context = context,
+                 .signal_info = &info});
 }
 
 }  // namespace
@@ -108,8 +110,9 @@ bool is_precise_fault(const siginfo_t& info) {
 
 bool handle_own_signal(int signal, siginfo_t* info, void* context) {
   if (signal == SIGTRAP) return access::handle_trap(info, context);
+  if (report::is_in_crash_handler()) return false;
   if (info->si_code == kLateTagFault && tag::roots.carrier == tag::Carrier::mte) {
-    explain_late_tag_fault(context);
+    explain_late_tag_fault(*info, context);
     return true;
   }
   if (!is_precise_fault(*info)) return false;

@@ -1,4 +1,4 @@
-// The words, values and numbers on one line of a policy.
+// The lines, words, values and numbers of a policy or a configuration file, however it was saved.
 #pragma once
 
 #include <algorithm>
@@ -46,9 +46,57 @@ constexpr bool read_number(std::string_view text, uint64_t& result) {
   return !text.empty();
 }
 
-class PolicyWords {
+constexpr size_t kMaxTextBytes = size_t{1} << 20;
+
+// Shown as "FILE:LINE: CAUSE", followed by ": WORD" if there is one.
+struct TextError {
+  uint32_t line = 0;
+  const char* cause = nullptr;  // null if all is well
+  std::string_view word;
+};
+
+class Lines {
  public:
-  explicit PolicyWords(std::span<char> line) : rest_(line) {}
+  explicit Lines(std::span<char> text) : rest_(text) {
+    if (text.size() > kMaxTextBytes) {
+      fail({.cause = "the file is larger than the limit of 1 MiB"});
+    } else if (begins(view_of(text), "\xff\xfe") || begins(view_of(text), "\xfe\xff")) {
+      fail({.cause = "the file is UTF-16; save it as UTF-8"});
+    }
+  }
+
+  // False at the end, and after an error.
+  bool next(std::span<char>& line) {
+    if (error.cause != nullptr || rest_.empty()) return false;
+    // Files that were joined have a byte order mark in the middle too.
+    if (begins(view_of(rest_), "\xef\xbb\xbf")) rest_ = rest_.subspan(3);
+    size_t length = 0;
+    while (length < rest_.size() && rest_[length] != '\n' && rest_[length] != '\r') ++length;
+    line = rest_.first(length);
+    rest_ = rest_.subspan(length);
+    rest_ = rest_.subspan(begins(view_of(rest_), "\r\n") ? 2 : std::min<size_t>(1, rest_.size()));
+    ++number_;
+    return true;
+  }
+
+  [[nodiscard]] uint32_t number() const { return number_; }
+
+  // Ends the reading at the present line, if `mistake` is one.
+  void fail(const TextError& mistake) {
+    error = mistake;
+    error.line = std::max(number_, 1U);
+  }
+
+  TextError error;
+
+ private:
+  std::span<char> rest_;
+  uint32_t number_ = 0;
+};
+
+class Words {
+ public:
+  explicit Words(std::span<char> line) : rest_(line) {}
 
   // Whether only blanks and a comment are left.
   bool at_end() {
@@ -61,27 +109,44 @@ class PolicyWords {
     return view_of(take_until("=#"));
   }
 
-  bool take_equals() {
+  bool take_sign(char sign) {
     skip_blanks();
-    return take('=');
+    return take(sign);
   }
 
-  // Returns what is wrong, or null.
+  // The rest of the line that gives a file's version.
+  TextError take_version(uint64_t newest, uint64_t& version) {
+    const std::string_view word = take_word();
+    if (!read_number(word, version) || version == 0) {
+      return {.cause = "the version must be a number from 1", .word = word};
+    }
+    if (version > newest) {
+      return {.cause = "the file's version is newer than this stickymalloc", .word = word};
+    }
+    if (!at_end()) return {.cause = "text after the version", .word = take_word()};
+    return {};
+  }
+
+  // These two return what is wrong, or null.
+
+  // One word, or text in quotes.
   const char* take_value(std::span<char>& value) {
     if (at_end()) return kNoValue;
-    if (!take('"')) {
-      value = take_until("#");
-      // As in "module= symbol=f", where a value was left out.
-      return view_of(value).find('=') == std::string_view::npos ? nullptr : kNoValue;
+    if (take('"')) {
+      const char* const cause = take_quoted(value);
+      return cause == nullptr && value.empty() ? kNoValue : cause;
     }
-    value = rest_;
-    size_t length = 0;
-    while (!take('"')) {
-      if (rest_.empty()) return "the closing quote is missing";
-      if (!take_letter(value[length++])) return R"(the only escapes are \\, \" and \x01 to \xff)";
-    }
-    value = value.first(length);
-    return length == 0 ? kNoValue : nullptr;
+    value = take_until("#");
+    // As in "module= symbol=f", where a value was left out.
+    return view_of(value).find('=') == std::string_view::npos ? nullptr : kNoValue;
+  }
+
+  // Any number of words up to one of `stops`, or text in quotes.
+  const char* take_text(std::span<char>& text, std::string_view stops) {
+    if (take_sign('"')) return take_quoted(text);
+    text = rest_.first(0);
+    for (; !take_until(stops).empty(); skip_blanks()) text = {text.data(), rest_.data()};
+    return nullptr;
   }
 
  private:
@@ -110,6 +175,17 @@ class PolicyWords {
       rest_ = rest_.subspan(1);
     }
     return start.first(start.size() - rest_.size());
+  }
+
+  const char* take_quoted(std::span<char>& value) {
+    value = rest_;
+    size_t length = 0;
+    while (!take('"')) {
+      if (rest_.empty()) return "the closing quote is missing";
+      if (!take_letter(value[length++])) return R"(the only escapes are \\, \" and \x01 to \xff)";
+    }
+    value = value.first(length);
+    return nullptr;
   }
 
   // One letter of a quoted value. `letter` may be the very byte that is being read.
