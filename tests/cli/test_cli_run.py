@@ -28,7 +28,11 @@ def test_version_help_and_man_page_cover_every_command(native, command):
     page = (native.prefix / "share/man/man1/stickymalloc.1").read_text().replace("\\-", "-")
     for name in names:
         assert f".SS {name}" in page
-        options = re.findall(r"--[a-z][a-z-]+", run(command, name, "--help").check().stdout)
+        text = run(command, name, "--help").check().stdout
+        tasks = re.search(r"\{([\w,]+)\} \.\.\.", text)
+        for task in tasks[1].split(",") if tasks else []:
+            text += run(command, name, task, "--help").check().stdout
+        options = re.findall(r"--[a-z][a-z-]+", text)
         assert [option for option in options if option not in page] == []
 
 

@@ -18,6 +18,12 @@ HERE = Path(__file__).parent
 SOURCE = ROOT / "src"
 FORMAT_1 = (HERE / "format_1.policy").read_bytes()
 HEADER = b"stickymalloc-policy 1\n"
+HEADER_2 = b"stickymalloc-policy 2\n"
+FORMAT_2 = HEADER_2 + (
+    b"heap symbol=a action=tolerate\n"
+    b"heap symbol=b pad=0 ACTION=Tolerate backend=domain\n"
+    b"heap symbol=c action=stop\n"
+)
 
 
 def test_format_1_keeps_its_meaning():
@@ -43,6 +49,13 @@ def test_format_1_keeps_its_meaning():
     ]
 
 
+def test_format_2_adds_actions():
+    rules = list(parse(FORMAT_2, "").values())
+    fields = [(rule.action, rule.pad, rule.backend) for rule in rules]
+    assert fields == [("tolerate", 4096, "guard"), ("tolerate", 0, "guard"), ("stop", 0, "guard")]
+    assert list(parse(HEADER_2 + "\n".join(map(str, rules)).encode(), "").values()) == rules
+
+
 def test_rules_are_written_as_they_are_read():
     rules = [*parse(FORMAT_1, "").values(), Rule("global", file="é\n\udcff#=\\ \xa0", line=1)]
     assert list(parse(HEADER + "\n".join(map(str, rules)).encode(), "").values()) == rules
@@ -65,13 +78,18 @@ def test_spelling_does_not_matter(text):
 
 REFUSED = {
     "empty": (b"", ":1: a policy starts with"),
-    "newer": (b"# x\nstickymalloc-policy 2\n", ":2: .*newer: 2"),
+    "newer": (b"# x\nstickymalloc-policy 3\n", ":2: .*newer .*: 3"),
     "utf-16": (HEADER.decode().encode("utf-16"), ":1: .*UTF-16"),
     "kind": (HEADER + b"\r\nhaep symbol=f", ":3: a rule starts with .*: haep"),
     "blank": (HEADER + b"heap module=my app offset=0x1", ":2: .*quotes.*: app"),
     "decimal": (HEADER + b"heap module=a offset=1234", ":2: offset .*0x: 1234"),
     "sizes": (HEADER + b"heap symbol=f size=9..3", ":2: size must be"),
     "calls": (HEADER + b"heap symbol=f" + b" from symbol=g" * 12, ":2: .*at most 12 calls"),
+    "old": (HEADER + b"heap symbol=f action=stop", ":2: .*'stickymalloc-policy 2': action"),
+    "action": (HEADER_2 + b"heap symbol=f action=allow", ":2: action must be .*: allow"),
+    "lone pad": (HEADER_2 + b"heap symbol=f pad=16", ":2: pad= needs action=tolerate"),
+    "pad": (HEADER_2 + b"heap symbol=f action=tolerate pad=1048577", ":2: pad must be"),
+    "variable": (HEADER_2 + b"stack file=a.c line=1 action=tolerate", ":2: .*no such key"),
     "tags": (HEADER + b"heap symbol=f tag=own\n" * 7, ":8: .*limit of 6"),
     "rules": (HEADER + b"heap symbol=f\n" * 4097, ":4098: .*limit of 4096"),
     "bytes": (HEADER + b"#" * 2**20, ":1: .*limit of 1 MiB"),
@@ -108,7 +126,14 @@ def dump(text, path):
     for line, rule in rules.items():
         fields += [line, ("heap", "stack", "global").index(rule.kind), +(rule.backend == "domain")]
         fields += [+(rule.placement == "underflow"), +(rule.tag == "own"), rule.depth]
-        fields += [*rule.sizes, rule.line, rule.file, rule.variable]
+        fields += [
+            +(rule.action == "tolerate"),
+            rule.pad,
+            *rule.sizes,
+            rule.line,
+            rule.file,
+            rule.variable,
+        ]
         for call in rule.calls:
             fields += [call.module, call.build_id, call.symbol, call.offset]
     return "".join(
@@ -119,12 +144,17 @@ def dump(text, path):
 
 def test_both_readers_agree(native, tmp_path):
     reader = native.compile(HERE / "policy_dump.cpp", f"-I{SOURCE}", SOURCE / "config/policy.cpp")
-    pieces = [*FORMAT_1.split(), *(bytes([b]) for b in b' \t\r\n#="\\x0.9\0\xff\x0c\x85')]
+    pieces = [
+        *(FORMAT_1 + FORMAT_2).split(),
+        *(bytes([b]) for b in b' \t\r\n#="\\x0.9\0\xff\x0c\x85'),
+    ]
     pieces += [b"\xc2\xa0", b"\xef\xbb\xbf", b"\\x00", b"18446744073709551616", b" from "]
     draw = random.Random(1)
-    texts = [*RESPELLED, *(text for text, _ in REFUSED.values())]
+    texts = [FORMAT_2, *RESPELLED, *(text for text, _ in REFUSED.values())]
     for _ in range(3000):
-        text = bytearray(HEADER + draw.choice(FORMAT_1.splitlines()))
+        text = bytearray(
+            draw.choice((HEADER, HEADER_2)) + draw.choice((FORMAT_1 + FORMAT_2).splitlines())
+        )
         for _ in range(draw.randint(1, 3)):
             place = draw.randrange(len(HEADER) - 3, len(text) + 9)
             text[place : place + draw.choice((0, 0, 1, 6))] = draw.choice(pieces)
@@ -142,14 +172,15 @@ def test_both_readers_agree(native, tmp_path):
 @pytest.mark.parametrize(
     ("target", "sources", "seed"),
     [
-        ("fuzz_policy.cpp", ["config/policy.cpp"], FORMAT_1),
+        ("fuzz_policy.cpp", ["config/policy.cpp"], FORMAT_1 + FORMAT_2),
         (
             "fuzz_options.cpp",
-            ["config/options.cpp", "os/text.cpp"],
-            rb"mode=alias:Sample = 7:track=yes:policy=/a\:b:neighbors=2:report_dir=x:stat=1",
+            ["config/options.cpp", "config/config_file.cpp", "os/text.cpp"],
+            b'stickymalloc-config 1\nreport_to = syslog, stderr # x\n[/a*b]\npolicy = "p q"\n'
+            rb":mode=alias:Sample = 7:track=yes:policy=/a\:b:neighbors=2:report_dir=x:stat=1",
         ),
     ],
-    ids=["policy", "options"],
+    ids=["policy", "options and configuration"],
 )
 def test_fuzzing_finds_nothing(native, tmp_path, target, sources, seed):
     flags = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", f"-I{SOURCE}"]

@@ -23,7 +23,7 @@ libc.sticky_mode.restype = C.c_char_p
 print(libc.sticky_mode().decode())
 """
 # The trials must end at their first report, and leave none among the user's real ones.
-NOT_FOR_TRIALS = ("on_error", "report_dir", "stats", "verbose")
+FOR_TRIALS = "on_error=abort:report_dir=:report_to=stderr:exit_code=none:stats=0:verbose=0"
 TIMEOUT = 60
 
 
@@ -48,11 +48,13 @@ class Outcome(NamedTuple):
     text: str
 
 
-def run_trial(library: Path, code: str, *extra: str) -> subprocess.CompletedProcess[str]:
-    environment = launch.preload_environment(library)
-    settings = launch.split_options(environment.get(launch.OPTIONS, ""))
-    kept = [s for s in settings if s.partition("=")[0].strip().lower() not in NOT_FOR_TRIALS]
-    environment[launch.OPTIONS] = ":".join([*kept, *extra])
+def run_trial(
+    library: Path, code: str, *extra: str, variables: dict[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
+    environment = launch.preload_environment(library) | (variables or {})
+    environment[launch.OPTIONS] = ":".join(
+        [environment.get(launch.OPTIONS, ""), FOR_TRIALS, *extra]
+    )
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     command = [sys.executable, "-IBS", "-c", PRELUDE + code]
     try:
@@ -69,9 +71,9 @@ def run_trial(library: Path, code: str, *extra: str) -> subprocess.CompletedProc
         return subprocess.CompletedProcess(command, 1, "", f"no answer in {TIMEOUT} seconds")
 
 
-def chosen_mode(library: Path, *extra: str) -> Outcome:
+def chosen_mode(library: Path, *extra: str, variables: dict[str, str] | None = None) -> Outcome:
     """The mode that a correct program runs in, or why it does not run."""
-    done = run_trial(library, CORRECT_USE, *extra)
+    done = run_trial(library, CORRECT_USE, *extra, variables=variables)
     if done.returncode == 0:
         return Outcome(True, done.stdout.strip())
     cause = re.search(r"^(?:stickymalloc: |ERROR: )(.*)", done.stderr, re.MULTILINE)

@@ -5,6 +5,7 @@ import os
 import stat
 import struct
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -91,7 +92,7 @@ class Elf:
                 yield owner, kind, self._data[start : start + size]
                 offset = (start + size + mask) & ~mask
 
-    @property
+    @cached_property
     def build_id(self) -> str | None:
         for owner, kind, contents in self.notes():
             if (owner, kind) == (b"GNU", NT_GNU_BUILD_ID):

@@ -10,13 +10,15 @@ from pathlib import Path
 
 from stickymalloc import commands
 from stickymalloc.errors import CommandError, say
+from stickymalloc.options_help import OPTIONS_HELP
 
 
 def build_parser(version: str, first_word: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="stickymalloc",
         description="Run programs on the stickymalloc heap, and make sense of what it reports.",
-        epilog="`stickymalloc COMMAND --help` and stickymalloc(1) say more.",
+        epilog=f"{OPTIONS_HELP}\n`stickymalloc COMMAND --help` and stickymalloc(1) say more.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"stickymalloc {version}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -54,6 +56,9 @@ def main(version: str, library: Path) -> int:
         os._exit(128 + signal.SIGPIPE)
     except OSError as error:
         say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        return 1
+    except MemoryError:
+        say("error: there is not enough memory for this input")
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -1,31 +1,36 @@
 """From an AddressSanitizer log to rules."""
 
+import os
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from stickymalloc import symbols
 from stickymalloc.errors import CommandError
 from stickymalloc.policy_blame import is_wrapper_name
 from stickymalloc.policy_lines import BLIND_DEPTH, Binary
-from stickymalloc.policy_rule import Call, Proposal, Rule
+from stickymalloc.policy_rule import MAX_FRAMES, Call, Proposal, Rule
 from stickymalloc.symbols import Location
 
 START = "ERROR: AddressSanitizer:"
 CAUTION = "ASan blames the object nearest the address; `stickymalloc triage` follows the pointer"
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-FRAME = re.compile(r"#\d+ 0x[0-9a-f]+ +(.*?)(?: \(BuildId: \w+\))?\s*$")
-IN_MODULE = re.compile(r"(?:in (.+) )?\((.+)\+(0x[0-9a-f]+)\)")
-IN_SOURCE = re.compile(r"in (.+\)(?: const)?|\S+) (.+?):(\d+)(?::\d+)?")
-VARIABLE = re.compile(r"'([^']+)'(?: \(line (\d+)\))? <== Memory access at offset \d+ ([a-z ]+)")
-GLOBAL = re.compile(r"global variable '([^']+)' defined in '(.+?)(?::(\d+))?(?::\d+)?'")
+FRAME = re.compile(r"#\d+ 0x[0-9a-f]+ +(.*?)(?: \(BuildId: \w+\))?$")
+IN_MODULE = re.compile(r"(?:in (.+) )?\((.+)\+(0x[0-9a-f]{1,16})\)")
+IN_SOURCE = re.compile(r"in (.+\)(?: const)?|\S+) (.+?):(\d{1,9})(?::\d+)?")
+VARIABLE = re.compile(
+    r"'([^']+)'(?: \(line (\d{1,9})\))? <== Memory access at offset \d+ ([a-z ]+)"
+)
+GLOBAL = re.compile(r"global variable '([^']+)' defined in '(.+?)(?::(\d{1,9}))?(?::\d+)?'")
 BEFORE = re.compile(r"is located \d+ bytes (to the left of|before)")
 RUNTIME = re.compile(r"interceptor|__asan|^__libc_start|^_start$")
+# The patterns above are slow on a long line, and all that they need stands early in an error.
+LONGEST_LINE = 1024
+MOST_LINES = 1024
 
 
 def locations_in(frame: str) -> list[Location]:
     if match := IN_MODULE.fullmatch(frame):
-        if match[1] or not Path(match[2]).is_file():
+        if match[1] or not os.path.isfile(match[2]):
             return [Location(match[1], None, None)]
         address = int(match[3], 16)
         return symbols.symbolize(match[2], [address])[address]
@@ -35,8 +40,8 @@ def locations_in(frame: str) -> list[Location]:
 
 def stack_after(heading: str, log: str) -> list[Location]:
     result: list[Location] = []
-    for line in log.partition(heading)[2].splitlines()[1:]:
-        if not (match := FRAME.search(line)):
+    for line in log.partition(heading)[2].splitlines()[1 : MAX_FRAMES * 2]:
+        if not (match := FRAME.search(line.rstrip())):
             break
         result += locations_in(match[1])
     return result
@@ -54,7 +59,16 @@ def heap_rules(log: str, binary: Binary | None) -> tuple[list[Rule], Location]:
             return rules, place
         raise CommandError(f"{binary.elf.path} allocates nothing at {place.file}:{place.line}")
     # ASan's build is another binary, so only the name carries over.
-    name = re.split(r"[(<\[]", function.replace("(anonymous namespace)::", ""))[0].split()[-1]
+    words = re.split(r"[(<\[]", function.replace("(anonymous namespace)::", ""))[0].split()
+    if (
+        not words
+        or not re.fullmatch(r"[\w:.$]*[\w$]", name := words[-1])
+        or "operator" in name.split("::")
+    ):
+        raise CommandError(
+            f"the ASan log has the object allocated in '{function}', which a rule cannot name; "
+            "give --binary, or use `stickymalloc triage`"
+        )
     return [Rule("heap", (Call(symbol=name),), depth=BLIND_DEPTH)], place
 
 
@@ -82,6 +96,13 @@ def propose_for_one(log: str, binary: Binary | None) -> list[Proposal]:
     return [Proposal(replace(rule, placement=placement), reasons) for rule in rules]
 
 
+def essence(error: str) -> str:
+    """An error without what differs from run to run, so that repeats are worked on only once."""
+    lines = error.partition("\nSUMMARY: ")[0].split("\n", MOST_LINES)[:MOST_LINES]
+    text = "\n".join(line[:LONGEST_LINE] for line in lines)
+    return re.sub(r"(?<!\+)0x[0-9a-f]+", "0x0", text)
+
+
 def propose(log: str, binary: Binary | None) -> list[Proposal]:
-    errors = COLOUR.sub("", log).split(START)[1:]
+    errors = dict.fromkeys(map(essence, COLOUR.sub("", log).split(START)[1:]))
     return [proposal for error in errors for proposal in propose_for_one(error, binary)]

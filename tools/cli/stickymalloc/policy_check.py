@@ -38,9 +38,10 @@ def plain_name(symbol: str) -> str | None:
 
 
 class Module:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, known_as: str | None = None) -> None:
         self.elf = Elf(path)
-        self._names = {short_name(path.name), short_name(path.resolve().name)}
+        self.path = known_as or str(path)
+        self._names = {short_name(self.path), short_name(known_as or path.resolve().name)}
 
     @cached_property
     def _functions(self) -> set[str | None]:
@@ -59,12 +60,17 @@ class Module:
 
     def problem_with(self, call: Call) -> str | None:
         if call.build_id not in ("", self.elf.build_id):
-            return f"it is for an outdated build of {self.elf.path} (build id {call.build_id})"
+            return f"it is for an outdated build of {self.path} (build id {call.build_id})"
         if call.symbol and call.symbol not in self._functions:
-            return f"{self.elf.path} has no function {call.symbol}"
+            return f"{self.path} has no function {call.symbol}"
         if not call.symbol and not self._follows_call(call.offset):
-            return f"no call returns to {call.offset:#x} in {self.elf.path}"
+            return f"no call returns to {call.offset:#x} in {self.path}"
         return None
+
+
+def concerns(rule: Rule, modules: list[Module]) -> bool:
+    """Whether the rule is meant for these files, be it for this build of them or another."""
+    return all(any(module.is_meant_by(call) for module in modules) for call in rule.calls)
 
 
 def check(rule: Rule, modules: list[Module]) -> tuple[bool | None, str]:
@@ -79,5 +85,5 @@ def check(rule: Rule, modules: list[Module]) -> tuple[bool | None, str]:
         elif all(problems):
             return False, f"does not match: {problems[0]}"
     if len(absent) == len(rule.calls):
-        return False, f"does not match: it is for {absent[-1]}, which was not given"
+        return False, f"does not match: it is for {absent[-1]}, which is not there"
     return True, "matches" + "".join(f" (its call in {name} was not checked)" for name in absent)

@@ -3,13 +3,17 @@
 import contextlib
 import fcntl
 import os
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from stickymalloc.errors import CommandError
+from stickymalloc.errors import CommandError, show
 from stickymalloc.policy_parser import HEADER, MAX_BYTES, parse
 from stickymalloc.policy_rule import Proposal, Rule
+
+VERSION_1 = re.compile(rb"(?i)(stickymalloc-policy(?:[ \t]|\xc2\xa0)+(?:0x)?0*)1\b")
+RULE_TEXT = re.compile(rb'(?:[^"#]|"(?:\\.|[^"\\])*")*')
 
 
 def read(path: Path) -> bytes:
@@ -27,10 +31,8 @@ def load(path: Path) -> dict[int, Rule]:
 
 
 def contents_to_extend(path: Path) -> bytes:
-    """What the file holds, checked; a new policy if it is absent or empty."""
-    data = (read(path) if os.path.exists(path) else b"") or f"{HEADER}\n".encode()
-    parse(data, str(path))
-    return data
+    """What the file holds; a new policy if it is absent or empty."""
+    return (read(path) if os.path.exists(path) else b"") or f"{HEADER}\n".encode()
 
 
 def replace_atomically(path: Path, data: bytes) -> None:
@@ -55,33 +57,67 @@ def replace_atomically(path: Path, data: bytes) -> None:
         raise
 
 
-def extend(path: Path, proposals: Sequence[Proposal]) -> None:
-    """Appends the rules for sites that the file does not name yet, and prints what it did."""
+def edited(data: bytes, replaced: Mapping[int, str], added: Sequence[str] = ()) -> bytes:
+    """Each text is whole lines. A replaced rule, given by its line, leaves its comment behind."""
+    newline = b"\r\n" if b"\r\n" in data else b"\n"
+    lines = data.splitlines(keepends=True)
+    for number, text in replaced.items():
+        comment = RULE_TEXT.sub(b"", lines[number - 1], count=1).rstrip(b"\r\n")
+        lines[number - 1] = (
+            comment + newline * bool(comment) + text.encode().replace(b"\n", newline)
+        )
+    if added and not lines[-1].endswith(b"\n"):
+        lines.append(newline)
+    return b"".join([*lines, *(f"\n{text}".encode().replace(b"\n", newline) for text in added)])
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[Path]:
+    """Gives the file behind any links. Its folder is locked, since the file itself is replaced."""
     target = Path(os.path.realpath(path))
+    folder = os.open(target.parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        # The folder is locked, since the file itself is replaced.
-        folder = os.open(target.parent, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            with contextlib.suppress(OSError):  # not every file system has locks
-                fcntl.flock(folder, fcntl.LOCK_EX)
-            data = old = contents_to_extend(path)
-            known = {rule.site: rule for rule in parse(data, str(path)).values()}
-            newline = b"\r\n" if b"\r\n" in data else b"\n"
-            lines = []
-            for proposal in proposals:
-                if present := known.get(proposal.rule.site):
-                    lines.append(f"{path} already has a rule for this site: {present}")
-                    continue
-                known[proposal.rule.site] = proposal.rule
-                data += b"" if data.endswith(b"\n") else newline
-                data += f"\n{proposal}".encode().replace(b"\n", newline)
-                lines.append(f"added to {path}: {proposal.rule}")
-            parse(data, f"{path}, with the new rules")
+        with contextlib.suppress(OSError):  # not every file system has locks
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield target
+    finally:
+        os.close(folder)
+
+
+def merged(path: Path, data: bytes, proposals: Sequence[Proposal]) -> tuple[bytes, list[str]]:
+    """The new contents, and a line about each site. A new action or more padding replaces."""
+    present = parse(data, str(path))
+    line_of = {rule.site: line for line, rule in reversed(present.items())}
+    wanted: dict[Rule, Proposal] = {}
+    for proposal in sorted(proposals, key=lambda each: -each.rule.pad):
+        wanted.setdefault(proposal.rule.site, proposal)
+    replaced, added, said = {}, [], []
+    for site, proposal in wanted.items():
+        rule, line = proposal.rule, line_of.get(site)
+        if line is None:
+            added.append(str(proposal))
+            said.append(f"added to {path}: {rule}")
+        elif rule.action != present[line].action or rule.pad > present[line].pad:
+            replaced[line] = f"# was: {present[line]}\n{proposal}"
+            said.append(f"changed in {path}: {rule}")
+        else:
+            said.append(f"{path} already has a rule for this site: {present[line]}")
+    if any(proposal.rule.version == 2 for proposal in proposals):
+        data = VERSION_1.sub(rb"\g<1>2", data)
+    data = edited(data, replaced, added)
+    parse(data, f"{path}, with the new rules")
+    return data, said
+
+
+def extend(path: Path, proposals: Sequence[Proposal]) -> None:
+    """Puts the rules into the file, and prints what it did."""
+    try:
+        with locked(path) as target:
+            old = contents_to_extend(path)
+            data, said = merged(path, old, proposals)
             if data != old:
                 replace_atomically(target, data)
-        finally:
-            os.close(folder)
     except OSError as error:
         rules = "".join(f"\n{proposal.rule}" for proposal in proposals)
         raise CommandError(f"cannot write {path}: {error.strerror}. Not added:{rules}") from error
-    print("\n".join(lines))
+    show("\n".join(said))

@@ -1,5 +1,6 @@
 """From a line of source to the calls on it that allocate, by debug info and disassembly."""
 
+import itertools
 import re
 import shutil
 import subprocess
@@ -17,11 +18,16 @@ ALLOCATOR = re.compile(
 )
 # The C library's functions that return memory from malloc, and those of others that sound so.
 MAY_ALLOCATE = re.compile(r"alloc|new|dup|asprintf|getline|getdelim|realpath|getcwd|^_Z", re.I)
-FUNCTION = re.compile(r"[0-9a-f]+ <(.+)>:")
-INSTRUCTION = re.compile(r" *([0-9a-f]+):\s+(?:(?:bnd|notrack|addr32) )?(\S+)(.*)")
-CALLS = {"call", "callq", "bl", "blr"}
-JUMPS = {"jmp", "jmpq", "b"}
+# A function's label, or a call or jump and the address that follows it.
+LABEL_OR_BRANCH = re.compile(
+    r"\n(?:[0-9a-f]+ <(?P<label>.+)>:| *[0-9a-f]+:[ \t]+(?:(?:bnd|notrack|addr32) )?"
+    r"(?:(?P<call>callq?|blr?)|jmpq?|b)[ \t](?P<operand>.*)"
+    r"(?=(?:\n+(?:[0-9a-f]+ <.+>:\n)? *(?P<next>[0-9a-f]+):)?))"
+)
+TARGET = re.compile(r"<([^+@>]+)(@[^+]*)?>$")
 WRAPPER_LEVELS = 3
+# A call with more ways to the allocator is no wrapper, and gets one rule with a depth.
+MOST_WAYS = 64
 # For a call whose way to the allocator cannot be read from the code.
 BLIND_DEPTH = 6
 
@@ -40,6 +46,7 @@ def same_file(first: str, second: str) -> bool:
 class Binary:
     def __init__(self, path: Path) -> None:
         self.elf = Elf(path)
+        self._ways: dict[tuple[str, int], list[tuple[int, ...]]] = {}
 
     def _disassembly(self) -> str:
         cross = ["aarch64-linux-gnu-objdump"] if self.elf.machine == "arm64" else []
@@ -56,48 +63,62 @@ class Binary:
         """The calls and tail calls of each function."""
         result: dict[str, list[Branch]] = {}
         branches: list[Branch] = []
-        unfinished: list[Branch] | None = None
-        for line in self._disassembly().splitlines():
-            if match := FUNCTION.fullmatch(line):
-                branches = result.setdefault(match[1], [])
-            elif match := INSTRUCTION.match(line):
-                if unfinished is not None:
-                    unfinished[-1] = unfinished[-1]._replace(returns_to=int(match[1], 16))
-                named = re.search(r"<([^+@>]+)(@[^+]*)?>$", match[3])
-                is_direct = named and (named[2] or "*" not in match[3])
-                target = named[1] if named and is_direct else None
-                if match[2] in CALLS or (match[2] in JUMPS and target):
-                    branches.append(Branch(target, None))
-                unfinished = branches if match[2] in CALLS else None
+        for match in LABEL_OR_BRANCH.finditer(self._disassembly()):
+            if match["label"]:
+                branches = result.setdefault(match["label"], [])
+                continue
+            named = TARGET.search(match["operand"])
+            target = named[1] if named and (named[2] or "*" not in match["operand"]) else None
+            if match["call"] and match["next"]:
+                branches.append(Branch(target, int(match["next"], 16)))
+            elif target:
+                branches.append(Branch(target, None))
         return result
+
+    @cached_property
+    def calls(self) -> list[Branch]:
+        return [b for branches in self._branches.values() for b in branches if b.returns_to]
 
     def _ways_down(self, branch: Branch, levels: int) -> list[tuple[int, ...]]:
         """The return addresses, innermost first, of each way from a branch to the allocator."""
         own = () if branch.returns_to is None else (branch.returns_to,)
-        if ALLOCATOR.fullmatch(branch.target or ""):
-            return [own]
-        inner = self._branches.get(branch.target or "", []) if levels else []
-        if any(callee.target is None for callee in inner):
-            return []
-        return [way + own for callee in inner for way in self._ways_down(callee, levels - 1)]
+        return [way + own for way in self._ways_from(branch.target or "", levels)]
+
+    def _ways_from(self, function: str, levels: int) -> list[tuple[int, ...]]:
+        if ALLOCATOR.fullmatch(function):
+            return [()]
+        if (function, levels) not in self._ways:
+            inner = self._branches.get(function, []) if levels else []
+            inner = [] if any(callee.target is None for callee in inner) else inner
+            ways = (way for callee in inner for way in self._ways_down(callee, levels - 1))
+            self._ways[function, levels] = list(itertools.islice(ways, MOST_WAYS + 1))
+        return self._ways[function, levels]
+
+    @cached_property
+    def _calls_by_line(self) -> dict[int | None, list[tuple[str, Branch]]]:
+        calls = {(call.returns_to or 0) - 1: call for call in self.calls}
+        result: dict[int | None, list[tuple[str, Branch]]] = {}
+        for address, places in symbols.symbolize(self.elf.path, calls).items():
+            for place in places:
+                if place.file:
+                    result.setdefault(place.line, []).append((place.file, calls[address]))
+        if not result:
+            raise CommandError(f"{self.elf.path} has no debug info, so lines cannot be found in it")
+        return result
 
     def _calls_on(self, file: str, line: int) -> list[Branch]:
-        calls = {b.returns_to - 1: b for bs in self._branches.values() for b in bs if b.returns_to}
-        found = symbols.symbolize(self.elf.path, calls)
-        if not any(place.file for places in found.values() for place in places):
-            raise CommandError(f"{self.elf.path} has no debug info, so lines cannot be found in it")
-        return [
-            calls[address]
-            for address, places in found.items()
-            if any(p.line == line and p.file and same_file(p.file, file) for p in places)
-        ]
+        calls = self._calls_by_line.get(line, [])
+        return list(dict.fromkeys(call for source, call in calls if same_file(source, file)))
 
     def rules_for(self, file: str, line: int) -> list[Rule]:
         """One for each way that the line allocates; none if it makes no such call."""
         name, build_id = self.elf.path.resolve().name, self.elf.build_id or ""
         calls = self._calls_on(file, line)
         for levels in (0, WRAPPER_LEVELS):
-            if ways := [way for call in calls for way in self._ways_down(call, levels)]:
+            groups = [self._ways_down(call, levels) for call in calls]
+            if any(len(group) > MOST_WAYS for group in groups):
+                break
+            if ways := [way for group in groups for way in group]:
                 return [Rule("heap", tuple(Call(name, build_id, a) for a in way)) for way in ways]
         return [
             Rule("heap", (Call(name, build_id, returns_to or 0),), depth=BLIND_DEPTH)

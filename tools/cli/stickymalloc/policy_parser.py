@@ -1,26 +1,28 @@
-"""Reads a policy exactly as src/config/policy.cpp does; a test holds the two to each other."""
+"""Reads a policy exactly as src/config/policy.cpp does; tests hold both to one table of cases."""
 
 import os
 import re
 from typing import Any
 
 from stickymalloc.errors import CommandError
-from stickymalloc.policy_rule import ANY_SIZE, MAX_FRAMES, Call, Rule
+from stickymalloc.policy_rule import ANY_SIZE, DEFAULT_PAD, MAX_FRAMES, MAX_PAD, Call, Rule
 
-VERSION = 1
-HEADER = f"stickymalloc-policy {VERSION}"
+VERSION = 2
+HEADER = "stickymalloc-policy 1"
 MAX_BYTES = 1 << 20
 MAX_RULES = 4096
 MAX_OWN_TAGS = 6
 
 CALL_KEYS = {"module", "build-id", "offset", "symbol"}
 GLOBAL_KEYS = {"file", "line", "variable", "placement"}
+VERSION_2_KEYS = {"action", "pad"}
 KEYS = {
-    "heap": CALL_KEYS | {"depth", "size", "tag", "backend", "placement"},
+    "heap": CALL_KEYS | VERSION_2_KEYS | {"depth", "size", "tag", "backend", "placement"},
     "stack": GLOBAL_KEYS | {"backend"},
     "global": GLOBAL_KEYS,
 }
 CHOICES = {
+    "action": ("stop", "tolerate"),
     "tag": ("shared", "own"),
     "backend": ("guard", "domain"),
     "placement": ("overflow", "underflow"),
@@ -33,7 +35,7 @@ ESCAPE = rb'\\(["\\]|x(?!00)[0-9a-fA-F]{2})'
 
 class PolicyError(CommandError):
     def __init__(self, cause: str, word: bytes = b"") -> None:
-        shown = re.sub(rb"[\0-\x1f]", b"?", word[:60]).decode(errors="replace")
+        shown = re.sub(rb"[\0-\x1f\x7f]", b"?", word[:60]).decode(errors="replace")
         super().__init__(f"{cause}: {shown}" if word else cause)
 
 
@@ -100,6 +102,9 @@ def read_value(key: str, text: bytes) -> object:
     elif key == "depth":
         value = number(text)
         good, wanted = 0 <= value < MAX_FRAMES, f"a number from 0 to {MAX_FRAMES - 1}"
+    elif key == "pad":
+        value = number(text)
+        good, wanted = 0 <= value <= MAX_PAD, f"a number from 0 to {MAX_PAD}"
     elif key == "line":
         value = number(text)
         good, wanted = 0 < value < 2**32, "a number from 1"
@@ -127,7 +132,7 @@ def finish_call(values: dict[str, Any], calls: list[Call]) -> None:
         raise PolicyError(TOO_MANY_CALLS)
 
 
-def read_rule(first: bytes, words: Words) -> Rule:
+def read_rule(first: bytes, words: Words, version: int) -> Rule:
     kind = first.lower().decode("latin-1")
     if kind not in KEYS:
         raise PolicyError("a rule starts with heap, stack or global", first)
@@ -147,9 +152,15 @@ def read_rule(first: bytes, words: Words) -> Rule:
             raise PolicyError("unknown key", word)
         if key not in KEYS[kind]:
             raise PolicyError("this kind of rule has no such key", word)
+        if version < 2 and key in VERSION_2_KEYS:
+            raise PolicyError("this key needs the first line 'stickymalloc-policy 2'", word)
         if key in values:
             raise PolicyError("key given twice", word)
         values[key] = read_value(key, words.take_value(word))
+    if values.get("action") == "tolerate":
+        values = {"pad": DEFAULT_PAD, **values, "backend": "guard"}
+    elif "pad" in values:
+        raise PolicyError("pad= needs action=tolerate")
     if kind == "heap":
         finish_call(values, calls)
     elif "file" not in values or not {"line", "variable"} & set(values):
@@ -157,23 +168,21 @@ def read_rule(first: bytes, words: Words) -> Rule:
     return Rule(kind, tuple(calls), sizes=values.pop("size", ANY_SIZE), **values)
 
 
-def read_version(words: Words) -> None:
+def read_version(words: Words) -> int:
     word = words.take_word()
     if number(word) < 1:
         raise PolicyError("the version must be a number from 1", word)
     if number(word) > VERSION:
-        raise PolicyError(
-            f"this stickymalloc reads policy version {VERSION}, and the file's version is newer",
-            word,
-        )
+        raise PolicyError("the file's version is newer than this stickymalloc", word)
     if not words.at_end():
         raise PolicyError("text after the version", words.take_word())
+    return number(word)
 
 
 def parse(data: bytes, source: str) -> dict[int, Rule]:
     """The rules, by line number."""
     rules: dict[int, Rule] = {}
-    has_version, own_tags, line_number = False, 0, 1
+    version, own_tags, line_number = 0, 0, 1
     try:
         if len(data) > MAX_BYTES:
             raise PolicyError("the file is larger than the limit of 1 MiB")
@@ -187,19 +196,18 @@ def parse(data: bytes, source: str) -> dict[int, Rule]:
             if b"\0" in line:
                 raise PolicyError("a zero byte; a policy is UTF-8 text")
             if first.lower() == b"stickymalloc-policy":
-                read_version(words)
-                has_version = True
+                version = read_version(words)
                 continue
-            if not has_version:
+            if not version:
                 raise PolicyError(NO_VERSION)
             if len(rules) == MAX_RULES:
                 raise PolicyError(f"more rules than the limit of {MAX_RULES}")
-            rules[line_number] = read_rule(first, words)
+            rules[line_number] = read_rule(first, words, version)
             own_tags += rules[line_number].tag == "own"
             if own_tags > MAX_OWN_TAGS:
                 raise PolicyError(f"more rules with tag=own than the limit of {MAX_OWN_TAGS}")
     except PolicyError as error:
         raise CommandError(f"{source}:{line_number}: {error}") from None
-    if not has_version:
+    if not version:
         raise CommandError(f"{source}:1: {NO_VERSION}")
     return rules

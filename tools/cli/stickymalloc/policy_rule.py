@@ -4,7 +4,11 @@ import os
 import re
 from dataclasses import dataclass, replace
 
+from stickymalloc.errors import CommandError
+
 MAX_FRAMES = 12
+DEFAULT_PAD = 4096
+MAX_PAD = 1 << 20
 ANY_SIZE = (0, 2**64 - 1)
 
 
@@ -51,11 +55,25 @@ class Rule:
     backend: str = "guard"
     placement: str = "overflow"
     tag: str = "shared"
+    action: str = "stop"
+    pad: int = 0
+
+    @property
+    def version(self) -> int:
+        """The oldest version of the format that can spell it."""
+        return 2 if self.action == "tolerate" else 1
+
+    def tolerating(self, pad: int = DEFAULT_PAD) -> "Rule":
+        if self.kind != "heap":
+            raise CommandError(f"only heap objects can be tolerated, and this is a {self.kind} one")
+        return replace(self, action="tolerate", pad=pad, backend="guard")
 
     @property
     def site(self) -> "Rule":
         """What the rule names, whichever way it isolates it."""
-        return replace(self, backend="guard", placement="overflow", tag="shared")
+        return replace(
+            self, backend="guard", placement="overflow", tag="shared", action="stop", pad=0
+        )
 
     def __str__(self) -> str:
         words = [self.kind, " from ".join(map(str, self.calls))] if self.calls else [self.kind]
@@ -69,6 +87,8 @@ class Rule:
             ("placement", self.backend == "guard" and self.placement),
             ("tag", self.tag == "own" and self.tag),
         )
+        if self.action == "tolerate":
+            words += ["action=tolerate", f"pad={self.pad}"]
         return " ".join(words)
 
 

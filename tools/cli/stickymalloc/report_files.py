@@ -1,16 +1,37 @@
 """Loads reports from files of either form."""
 
 import codecs
+import os
 import re
-import sys
 from pathlib import Path
 
 from stickymalloc import report_json, report_text
-from stickymalloc.errors import CommandError
+from stickymalloc.errors import CommandError, Complain, refuse
 from stickymalloc.reports import Report
 
+MAX_BYTES = 256 << 20
 # A log may begin with a bracket too, as in "[12:00:01] started".
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|\}|$)')
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
+def read(path: Path) -> bytes:
+    """A file, or standard input for "-"."""
+    try:
+        with open(0, "rb", closefd=False) if str(path) == "-" else path.open("rb") as stream:
+            is_large = os.fstat(stream.fileno()).st_size > MAX_BYTES
+            data = b"" if is_large else stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise CommandError(f"cannot read {name_of(path)}: {error.strerror}") from error
+    if is_large or len(data) > MAX_BYTES:
+        raise CommandError(
+            f"{name_of(path)} is larger than the limit of {MAX_BYTES >> 20} MiB; "
+            "give only the part of it that has the reports"
+        )
+    return data
 
 
 def decode(data: bytes) -> str:
@@ -19,32 +40,32 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="surrogateescape")
 
 
-def parse(data: bytes, source: str) -> list[Report]:
+def parse(data: bytes, source: str, complain: Complain = refuse) -> list[Report]:
     """The reports in JSON or in a program's output. There may be none."""
     text = decode(data)
     if not JSON_START.match(text):
-        return report_text.parse(text, source) + report_json.parse_embedded(text, source)
-    try:
-        return report_json.parse(text, source)
-    except CommandError:
-        # A program that logs in JSON still has its reports written as text.
-        if report_json.FORMAT not in text and (reports := report_text.parse(text, source)):
-            return reports
-        raise
+        embedded = report_json.parse(text, source, complain, among_text=True)
+        return report_text.parse(text, source) + embedded
+    # A program that logs in JSON still has its reports written as text.
+    if report_json.FORMAT not in text and (reports := report_text.parse(text, source)):
+        return reports
+    return report_json.parse(text, source, complain)
 
 
 def files_of(path: Path) -> list[Path]:
     """The reports in a report_dir, oldest first; or else the path itself."""
     if not path.is_dir():
         return [path]
-    return sorted(path.glob("*.json"), key=lambda file: (file.lstat().st_mtime_ns, file))
+    files = (file for file in path.glob("*.json") if file.is_file())
+    return sorted(files, key=lambda file: (file.lstat().st_mtime_ns, file))
 
 
-def load(path: Path) -> list[Report]:
-    """Reads a file, a report_dir, or standard input for "-"."""
-    if str(path) == "-":
-        return parse(sys.stdin.buffer.read() if sys.stdin else b"", "standard input")
-    try:
-        return [report for file in files_of(path) for report in parse(file.read_bytes(), str(file))]
-    except OSError as error:
-        raise CommandError(f"cannot read {error.filename}: {error.strerror}") from error
+def load(path: Path, complain: Complain = refuse) -> list[Report]:
+    """Reads a file, a report_dir, or standard input. A bad report hides no other."""
+    reports: list[Report] = []
+    for file in files_of(path):
+        try:
+            reports += parse(read(file), name_of(file), complain)
+        except CommandError as error:
+            complain(str(error))
+    return reports

@@ -5,12 +5,16 @@ import os
 import re
 from typing import Any, TypeVar
 
-from stickymalloc.errors import CommandError
+from stickymalloc.errors import CommandError, Complain
 from stickymalloc.reports import Frame, Report, Subject
 
 FORMAT = "stickymalloc-report"
 VERSION = 1
-NOT_BLANK = re.compile(r"[^\s\ufeff]")
+# An array is read as its elements, so that one which is cut off loses only the last.
+VALUE_START = re.compile(r"[^\s\ufeff\[\],]")
+# Those that do not stand for a byte of a path can be neither opened nor written.
+LONE_SURROGATE = re.compile(r"[\ud800-\udc7f\udd00-\udfff]")
+MOST_COMPLAINTS = 20
 DOCUMENT_START = re.compile(rf'\{{\s*"format"\s*:\s*"{FORMAT}"')
 
 T = TypeVar("T")
@@ -29,6 +33,8 @@ class Fields:
         value = self.members.get(key)
         if kind is int and isinstance(value, float) and value.is_integer():
             value = int(value)
+        if isinstance(value, str):
+            value = LONE_SURROGATE.sub("\ufffd", value)
         if value is not None and type(value) is not kind:
             raise CommandError(f'{self.source}: "{key}" is {value!r:.40}, not {kind.__name__}')
         return value
@@ -104,6 +110,10 @@ def report_of(fields: Fields) -> Report:
         access=fields.need("access", str),
         found_by=fields.get("found_by", str),
         mode=fields.get("mode", str),
+        tolerated=bool(fields.get("tolerated", bool)),
+        executable=fields.path("executable"),
+        time=fields.get("time", str),
+        host=fields.get("host", str),
         subject=None if subject is None else subject_of(Fields(subject, source)),
         stack=frames("stack"),
         allocated_at=frames("allocated_at"),
@@ -121,17 +131,21 @@ def value_at(text: str, position: int, source: str) -> tuple[object, int]:
         raise CommandError(f"{source}: not valid JSON: {error}") from error
 
 
-def parse(text: str, source: str) -> list[Report]:
-    """One report, an array of them, or several in a row as `cat` leaves them."""
-    documents: list[object] = []
-    position = 0
-    while start := NOT_BLANK.search(text, position):
-        value, position = value_at(text, start.start(), source)
-        documents += value if isinstance(value, list) else [value]
-    return [report_of(Fields(document, source)) for document in documents]
-
-
-def parse_embedded(text: str, source: str) -> list[Report]:
-    """The reports that were pasted among other text, as in a ticket."""
-    starts = (match.start() for match in DOCUMENT_START.finditer(text))
-    return [report_of(Fields(value_at(text, start, source)[0], source)) for start in starts]
+def parse(text: str, source: str, complain: Complain, *, among_text: bool = False) -> list[Report]:
+    """Reports alone, in an array, in a row as `cat` leaves them, or pasted as in a ticket."""
+    reports: list[Report] = []
+    usual = DOCUMENT_START if among_text else VALUE_START
+    start, complaints = usual.search(text), 0
+    while start:
+        position = start.start()
+        try:
+            value, end = value_at(text, position, source)
+            reports.append(report_of(Fields(value, source)))
+            start = usual.search(text, end)
+        except CommandError as error:
+            complain(str(error))
+            start = DOCUMENT_START.search(text, position + 1)
+            if start and (complaints := complaints + 1) == MOST_COMPLAINTS:
+                complain(f"{source}: the rest is not read, after {complaints} bad reports")
+                break
+    return reports

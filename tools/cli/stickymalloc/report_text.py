@@ -1,30 +1,40 @@
-"""Finds reports in saved stderr, among other output and behind a log's prefixes."""
+"""Finds reports in saved stderr, syslog, logcat and tombstones, among other lines."""
 
 import os
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from stickymalloc.reports import Frame, Report, Subject
 
 NUMBER = r"\d{1,20}"
 HEX = r"0x[0-9a-fA-F]{1,16}"
+BUILD_ID = r"\s+\(BuildId:\s+(?P<build_id>[0-9a-fA-F]+)\)"
 SUMMARY = re.compile(
     r"stickymalloc:\s+(?P<kind>[a-z]+(?:-[a-z]+)+)\s+on\s+(?P<access>read|write|free|access)\b.*"
 )
 SUBJECT = re.compile(
     rf", (?P<distance>{NUMBER}) bytes? (?P<side>before|inside|past)(?: the \w+ of)? the "
-    r"(?P<freed>freed )?(?P<isolated>isolated )?(?P<storage>heap|stack|global) object"
+    r"(?P<freed>freed |ended )?(?P<isolated>isolated )?(?P<storage>heap|stack|global) object"
     rf"(?: '(?P<name>.*)')? of (?P<size>{NUMBER}) bytes? at (?P<start>{HEX})"
 )
 FOUND_BY = re.compile(r", found by ([^:]+)")
 DECLARED = re.compile(rf"\bdeclared at (?P<file>.*):(?P<line>{NUMBER})$")
-PROCESS = re.compile(r"\bin thread \d+.* of process \d+, mode (?P<mode>\w+)")
+PROCESS = re.compile(
+    r"\bin thread \d+.* of process \d+, mode (?P<mode>\w+)(?:, program (?P<program>.+))?"
+)
 HEADING = re.compile(r"\b(?P<name>stack|allocated at|freed at):$")
 FRAME = re.compile(
     rf"#(?P<number>{NUMBER})\s+(?P<pc>{HEX})\s+"
     rf"\((?:(?P<module>.+)\+(?P<offset>{HEX})|unknown module)\)"
-    r"(?:\s+\(BuildId:\s+(?P<build_id>[0-9a-fA-F]+)\))?(?P<exact>\s+<- fault)?"
+    rf"(?:{BUILD_ID})?(?P<exact>\s+<- fault)?"
 )
+TOMBSTONE_FRAME = re.compile(
+    rf"#(?P<number>{NUMBER}) pc (?P<offset>[0-9a-f]{{1,16}})\s+(?P<module>.+?)(?: \(|$)"
+)
+# Whose line it is, by syslog's tag or logcat's usual forms.
+SENDER = re.compile(r"\[(\d+)\]: |\(\s*(\d+)\): |\d\d:\d\d\.\d+ +(\d+) +\d+ [VDIWEF] ")
+# Passes over the bulk of a large log.
+OF_INTEREST = re.compile(r"stickymalloc:|#\d|stack:|backtrace:|ed\sat|in\sthread")
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # No line of a report is this long, and the patterns above are slow on one that is.
 LONGEST_LINE = 8192
@@ -35,11 +45,12 @@ def unescape(text: str) -> str:
     return os.fsdecode(re.sub(rb"\\x([0-9a-f]{2})", lambda m: bytes([int(m[1], 16)]), raw))
 
 
-def report_of(match: re.Match[str], source: str) -> Report:
-    report = Report(source, match[0], match["kind"], match["access"])
-    if found_by := FOUND_BY.search(match[0]):
+def report_of(match: re.Match[str], summary: str, source: str) -> Report:
+    report = Report(source, summary, match["kind"], match["access"])
+    report.tolerated = summary.endswith(": tolerated by the policy")
+    if found_by := FOUND_BY.search(summary):
         report.found_by = found_by[1]
-    if subject := SUBJECT.search(match[0]):
+    if subject := SUBJECT.search(summary):
         report.subject = Subject(
             start=int(subject["start"], 16),
             size=int(subject["size"]),
@@ -63,30 +74,73 @@ def frame_of(match: re.Match[str]) -> Frame:
     )
 
 
-def parse(text: str, source: str) -> list[Report]:
-    reports: list[Report] = []
+def tombstone_frame_of(match: re.Match[str]) -> Frame:
+    """debuggerd gives no absolute address, and has already stepped back from a return address."""
+    build_id = re.search(BUILD_ID, match.string)
+    offset = int(match["offset"], 16)
+    # base.apk!libapp.so is a library that was loaded from inside the package.
+    module = match["module"].replace("!", "/") if match["module"].startswith("/") else None
+    return Frame(offset, module, build_id["build_id"] if build_id else None, offset, exact=True)
+
+
+@dataclass
+class Reading:
+    """A report whose further lines may still come."""
+
+    report: Report
+    is_tombstone: bool
     frames: list[Frame] | None = None
-    for number, raw in enumerate(re.split(r"\r*\n|\r", text), 1):
-        line = COLOUR.sub("", raw[-LONGEST_LINE:]).replace("\xa0", " ").rstrip()
-        if '"summary":' in line:  # of a JSON report
-            continue
-        if match := SUMMARY.search(line):
-            reports.append(report_of(match, f"{source}:{number}"))
-            frames = None
-        elif not reports:
-            continue
+
+    def add(self, number: str, frame: Frame) -> None:
+        # A frame out of sequence is another tool's, or another process's.
+        if self.frames is not None and int(number) == len(self.frames):
+            self.frames.append(frame)
+
+    def take(self, line: str) -> None:
+        report = self.report
+        if self.is_tombstone:
+            # Only the first backtrace is the crashed thread's.
+            if line.endswith("backtrace:"):
+                self.frames = None if report.stack else report.stack
+            elif match := TOMBSTONE_FRAME.search(line):
+                self.add(match["number"], tombstone_frame_of(match))
         elif match := FRAME.search(line):
-            # A frame out of sequence is another tool's, or another process's.
-            if frames is not None and int(match["number"]) == len(frames):
-                frames.append(frame_of(match))
+            self.add(match["number"], frame_of(match))
         elif match := HEADING.search(line):
-            last = reports[-1]
-            lists = {"stack": last.stack, "allocated at": last.allocated_at}
-            frames = lists.get(match["name"], last.freed_at)
+            lists = {"stack": report.stack, "allocated at": report.allocated_at}
+            self.frames = lists.get(match["name"], report.freed_at)
         elif match := PROCESS.search(line):
-            reports[-1].mode = match["mode"]
-        elif (match := DECLARED.search(line)) and (subject := reports[-1].subject):
-            reports[-1].subject = replace(
-                subject, file=unescape(match["file"]), line=int(match["line"])
-            )
-    return reports
+            report.mode = match["mode"]
+            report.executable = match["program"] and unescape(match["program"])
+        elif (match := DECLARED.search(line)) and report.subject:
+            file = unescape(match["file"])
+            report.subject = replace(report.subject, file=file, line=int(match["line"]))
+
+
+def without_repeats(readings: list[Reading]) -> list[Report]:
+    """A tombstone repeats the first line of a report, and may quote the whole from the log."""
+    repeated = {reading.report.summary for reading in readings if reading.is_tombstone}
+    fullest: dict[str, Report] = {}
+    for reading in sorted(readings, key=lambda r: (bool(r.report.stack), not r.is_tombstone)):
+        fullest[reading.report.summary] = reading.report
+    reports = (reading.report for reading in readings)
+    return [r for r in reports if r.summary not in repeated or fullest[r.summary] is r]
+
+
+def parse(text: str, source: str) -> list[Report]:
+    readings: list[Reading] = []
+    by_sender: dict[tuple[str, ...], Reading] = {}
+    for number, raw in enumerate(re.split(r"\r*\n|\r", text) if "\r" in text else text.split("\n")):
+        if not OF_INTEREST.search(raw) or '"summary":' in raw:  # of a JSON report
+            continue
+        line = COLOUR.sub("", raw[-LONGEST_LINE:]).replace("\xa0", " ").rstrip()
+        sender = found.groups() if (found := SENDER.search(line)) else ()
+        if match := SUMMARY.search(line):
+            is_tombstone = line[: match.start()].endswith("Abort message: '")
+            summary = match[0].removesuffix("'" * is_tombstone)
+            report = report_of(match, summary, f"{source}:{number + 1}")
+            readings.append(Reading(report, is_tombstone))
+            by_sender[sender] = readings[-1]
+        elif readings:
+            by_sender.get(sender, readings[-1]).take(line)
+    return without_repeats(readings)

@@ -41,6 +41,10 @@ class Report:
     access: str = "access"  # read, write or free; "access" if that is not known
     found_by: str | None = None
     mode: str | None = None
+    tolerated: bool = False  # by a policy, so the program went on
+    executable: str | None = None
+    time: str | None = field(default=None, compare=False)  # only JSON has these two
+    host: str | None = field(default=None, compare=False)
     subject: Subject | None = None
     stack: list[Frame] = field(default_factory=list)
     allocated_at: list[Frame] = field(default_factory=list)

@@ -1,14 +1,16 @@
 """From addresses in a module to functions and source lines."""
 
+import bisect
 import os
 import re
 import shutil
 import subprocess
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from stickymalloc.elf import Elf, ElfError
+from stickymalloc.elf import Elf, ElfError, Symbol
 from stickymalloc.errors import CommandError, warn
 from stickymalloc.reports import Frame
 
@@ -27,6 +29,7 @@ class Location(NamedTuple):
     line: int | None
 
 
+@cache
 def symbolizer() -> list[str]:
     for name, options in SYMBOLIZERS.items():
         if path := shutil.which(name):
@@ -36,7 +39,7 @@ def symbolizer() -> list[str]:
 
 def location_of(function: str, place: str) -> Location:
     file, _, line = re.sub(r" \(discriminator \d+\)$", "", place).rpartition(":")
-    known = line.isdecimal() and int(line) > 0 and file not in ("", "??")
+    known = line.isdecimal() and len(line) < 11 and int(line) > 0 and file not in ("", "??")
     return Location(
         None if function == "??" else function,
         file if known else None,
@@ -44,9 +47,20 @@ def location_of(function: str, place: str) -> Location:
     )
 
 
+@cache
+def known_locations(module: Path) -> dict[int, list[Location]]:
+    return {}
+
+
 def symbolize(module: Path | str, addresses: Iterable[int]) -> dict[int, list[Location]]:
     """For each ELF address, the function there, then each that it was inlined into."""
-    wanted = sorted(set(addresses))
+    known, wanted = known_locations(Path(module)), set(addresses)
+    if new := sorted(address for address in wanted if address not in known):
+        known.update(run_symbolizer(module, new))
+    return {address: known[address] for address in sorted(wanted)}
+
+
+def run_symbolizer(module: Path | str, wanted: list[int]) -> dict[int, list[Location]]:
     done = subprocess.run(
         [*symbolizer(), "-e", Path(module).absolute()],
         input="".join(f"{address:#x}\n" for address in wanted).encode(),
@@ -65,6 +79,19 @@ def symbolize(module: Path | str, addresses: Iterable[int]) -> dict[int, list[Lo
     return result
 
 
+def function_at(functions: list[Symbol], address: int) -> Symbol | None:
+    """`functions` are in order of address. Of a function's several names, the first."""
+    end = bisect.bisect(functions, address, key=lambda symbol: symbol.address)
+    if end == 0:
+        return None
+    start = bisect.bisect_left(functions, functions[end - 1].address, key=lambda s: s.address)
+    return next((s for s in functions[start:end] if address - s.address < s.size), None)
+
+
+def debug_file(build_id: str) -> Path:
+    return DEBUG_FILES / build_id[:2] / f"{build_id[2:]}.debug"
+
+
 def find_module_file(module: str, build_id: str | None, places: Iterable[Path] = ()) -> Path:
     """The file that a frame came from: in `places`, at its old path, or among the debug files."""
     recorded = Path(module.removesuffix(" (deleted)"))
@@ -73,7 +100,7 @@ def find_module_file(module: str, build_id: str | None, places: Iterable[Path] =
         candidates = [candidate for candidate in candidates if candidate.name == recorded.name]
     candidates.append(recorded)
     if build_id is not None:
-        candidates.append(DEBUG_FILES / build_id[:2] / f"{build_id[2:]}.debug")
+        candidates.append(debug_file(build_id))
     problem = ""
     for candidate in candidates:
         try:
@@ -88,22 +115,27 @@ def find_module_file(module: str, build_id: str | None, places: Iterable[Path] =
     raise CommandError(problem)
 
 
+@cache
+def file_or_warning(module: str, build_id: str | None, places: tuple[Path, ...]) -> Path | None:
+    try:
+        return find_module_file(module, build_id, places)
+    except CommandError as error:
+        warn(f"{error}; its frames are left as addresses")
+        return None
+
+
 def symbolize_frames(
     frames: Iterable[Frame], places: Iterable[Path] = ()
 ) -> dict[Frame, list[Location]]:
     """Warns once of each module that cannot be had, and gives its frames no location."""
-    places = list(places)
+    places = tuple(places)
     result: dict[Frame, list[Location]] = {frame: [] for frame in frames}
     modules: dict[tuple[str, str | None], list[Frame]] = {}
     for frame in result:
         if frame.module is not None:
             modules.setdefault((frame.module, frame.build_id), []).append(frame)
     for (module, build_id), group in modules.items():
-        try:
-            file = find_module_file(module, build_id, places)
-        except CommandError as error:
-            warn(f"{error}; its frames are left as addresses")
-            continue
-        locations = symbolize(file, (frame.instruction for frame in group))
-        result.update((frame, locations[frame.instruction]) for frame in group)
+        if file := file_or_warning(module, build_id, places):
+            locations = symbolize(file, (frame.instruction for frame in group))
+            result.update((frame, locations[frame.instruction]) for frame in group)
     return result

@@ -7,13 +7,23 @@ import stat
 import subprocess
 import tempfile
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from stickymalloc import launch, report_files, triage_census
-from stickymalloc.errors import CommandError
+from stickymalloc.errors import CommandError, warn
 from stickymalloc.reports import Report
+from stickymalloc.triage_family import Family, wait_until
+
+# Whatever the configuration file says, a run ends at its first report and leaves it with us.
+SETTINGS = "sample=0:on_error=abort:report_to=stderr:exit_code=none:crash_handlers=0:symbolize=0"
+FILE_MARK = "@@"
+# How long processes must have been asleep to count as ready or done, and how long that is awaited.
+QUIET = 0.25
+QUIET_WITHOUT_SOCKET = 5
+LONGEST_WAIT_FOR_QUIET = 10
 
 
 class Input:
@@ -53,66 +63,133 @@ class Input:
                 index += 1
 
 
+class Case(NamedTuple):
+    """One way to meet the bug. With neither member, it is our own standard input."""
+
+    trigger: str | None = None
+    file: Path | None = None
+
+
+def ending_of(status: int | None) -> str:
+    if status is None:
+        return "ran out of time (see --timeout)"
+    if status < 0:
+        return f"died by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}"
+
+
 @dataclass
 class Outcome:
-    status: int | None  # None if the time ran out
+    crashed: bool
+    ending: str  # what "the program" did
     reports: list[Report]
     census: triage_census.Census
     last_words: str  # the end of its stderr
 
-    @property
-    def crashed(self) -> bool:
-        return self.status is not None and self.status < 0
 
-    @property
-    def ending(self) -> str:
-        if self.status is None:
-            return "ran out of time (see --timeout)"
-        if self.status < 0:
-            return f"died by signal {-self.status} ({signal.strsignal(-self.status)})"
-        return f"exited with status {self.status}"
+def start(words: list[str], **how: Any) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(words, stdout=subprocess.DEVNULL, bufsize=0, **how)
+    except OSError as error:
+        raise CommandError(f"cannot run {words[0]}: {error.strerror}", 126) from error
+
+
+def tail_of(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        stream.seek(max(stream.seek(0, os.SEEK_END) - (1 << 16), 0))
+        return stream.read()
+
+
+def last_lines(file: Path) -> str:
+    return "\n".join(tail_of(file).decode(errors="replace").splitlines()[-3:])
 
 
 class Runner:
     def __init__(self, words: list[str], library: Path, timeout: float) -> None:
         self._words, self._library, self._timeout = words, library, timeout
-        self._input = Input()
+        self._input, self._family = Input(), Family()
         if obstacle := launch.preload_obstacle(launch.find_program(words[0]), library):
             raise CommandError(f"cannot triage: {obstacle}")
 
-    def _wait(self, environment: dict[str, str], errors: IO[bytes]) -> int | None:
-        try:
-            child = subprocess.Popen(
-                self._words,
-                env=environment,
-                stdin=self._input.rewind(),
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-                bufsize=0,
-            )
-        except OSError as error:
-            raise CommandError(f"cannot run {self._words[0]}: {error.strerror}", 126) from error
-        if child.stdin is not None:
-            threading.Thread(target=self._input.feed, args=[child.stdin], daemon=True).start()
+    def _wait(self, child: subprocess.Popen[bytes]) -> int | None:
         try:
             return child.wait(self._timeout)
         except subprocess.TimeoutExpired:
             return None
-        finally:
-            child.kill()
-            child.wait()
 
-    def run(self, *settings: str) -> Outcome:
+    def _settle(self, quiet: float = QUIET) -> None:
+        if self._family.is_alive():
+            wait_until(self._family.is_idle, LONGEST_WAIT_FOR_QUIET, steady=quiet)
+
+    def _run_alone(self, file: Path | None, **how: Any) -> tuple[int | None, str]:
+        if file is None:
+            child = start(self._words, stdin=self._input.rewind(), **how)
+        else:
+            words = [word.replace(FILE_MARK, str(file)) for word in self._words]
+            with file.open("rb") as stream:
+                child = start(words, stdin=stream, **how)
+        if child.stdin is not None:
+            threading.Thread(target=self._input.feed, args=[child.stdin], daemon=True).start()
+        if (status := self._wait(child)) is not None:
+            self._settle()
+        return status, ending_of(status)
+
+    def _wait_for_server(self) -> None:
+        family, last_busy = self._family, time.monotonic()
+
+        def is_up() -> bool:
+            nonlocal last_busy
+            last_busy = last_busy if family.is_idle() else time.monotonic()
+            has_waited = time.monotonic() - last_busy > QUIET_WITHOUT_SOCKET
+            return family.is_listening() or has_waited or not family.is_alive()
+
+        if not wait_until(is_up, self._timeout):
+            raise CommandError("the server neither listens nor comes to rest (see --timeout)")
+        self._settle()
+
+    def _run_server(self, trigger: str, folder: Path, **how: Any) -> tuple[int | None, str]:
+        server = start(self._words, stdin=subprocess.DEVNULL, start_new_session=True, **how)
+        self._wait_for_server()
+        # The trigger might reach another copy of the server, which is what has the port.
+        if not self._family.is_alive():
+            return server.poll(), f"{ending_of(server.poll())} before the trigger was run"
+        with (folder / "trigger").open("wb") as errors:
+            environment = launch.original_environment()
+            shell = ["/bin/sh", "-c", trigger]
+            status = self._wait(
+                start(shell, stdin=subprocess.DEVNULL, stderr=errors, env=environment)
+            )
+        self._settle(2 * QUIET)
+        state = "went on running" if self._family.is_alive() else ending_of(server.poll())
+        said = f": {last_lines(folder / 'trigger')}".rstrip(": ") if status else ""
+        return server.poll() or 0, f"{state}, and the trigger {ending_of(status)}{said}"
+
+    def run(self, case: Case, *settings: str) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="triage-", ignore_cleanup_errors=True) as name:
+            # Workers that have become another user can write here, and only they know the name.
             folder = Path(name)
-            triage_census.create(folder)
-            common = ["sample=0", "on_error=abort", launch.path_option("report_dir", folder)]
+            reports = Path(tempfile.mkdtemp(dir=folder))
+            triage_census.create(reports)
+            for path, mode in ((folder, 0o711), (reports, 0o1777), (reports / "census", 0o666)):
+                path.chmod(mode)
+            for private in ("stderr", "trigger"):
+                (folder / private).touch(0o600)
+            common = [SETTINGS, launch.path_option("report_dir", reports)]
             environment = launch.preload_environment(self._library, [*common, *settings])
-            with (folder / "stderr").open("w+b") as errors:
-                status = self._wait(environment, errors)
-                errors.seek(max(errors.seek(0, os.SEEK_END) - (1 << 16), 0))
-                tail = errors.read()
-            # A program that has left its privileges or its root behind can only write to stderr.
-            reports = report_files.load(folder) or report_files.parse(tail, "stderr")
-            last_words = "\n".join(tail.decode(errors="replace").splitlines()[-3:])
-            return Outcome(status, reports, triage_census.load(folder), last_words)
+            try:
+                with (folder / "stderr").open("ab") as errors:
+                    how: dict[str, Any] = {"env": environment, "stderr": errors}
+                    status, ending = (
+                        self._run_alone(case.file, **how)
+                        if case.trigger is None
+                        else self._run_server(case.trigger, folder, **how)
+                    )
+                # A program that has changed its root can only write to stderr.
+                found = report_files.load(reports, warn) or report_files.parse(
+                    tail_of(folder / "stderr"), "stderr", warn
+                )
+                census = triage_census.load(reports)
+            finally:
+                if left := self._family.stop():
+                    warn(f"these processes could not be ended: {', '.join(map(str, left))}")
+            return Outcome((status or 0) < 0, ending, found, census, last_lines(folder / "stderr"))

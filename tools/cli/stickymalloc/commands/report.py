@@ -1,7 +1,7 @@
 """Turn reports into functions, files, lines and source.
 
-A FILE is a JSON report, a report_dir, a program's saved stderr, or - for standard input.
-Reports of one kind from one place are shown once, with their number.
+A FILE is a JSON report, a report_dir, saved stderr, syslog or logcat, a tombstone, or - for
+standard input. Reports of one kind from one place are shown once, with their number.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from pathlib import Path
 
 from stickymalloc import report_files
-from stickymalloc.errors import CommandError, say, warn
+from stickymalloc.errors import CommandError, one_line, say, show, warn
 from stickymalloc.reports import Frame, Report
 from stickymalloc.symbols import Location, symbolize_frames, symbolizer
 
@@ -32,11 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a binary or debug file, or a folder of them, to try first; may be repeated",
     )
-
-
-def printable(text: str) -> str:
-    """A report comes from a program gone wrong, and must not get to steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\t" else repr(c)[1:-1] for c in text)
 
 
 def identity(report: Report) -> Hashable:
@@ -90,13 +85,21 @@ def fullest(group: list[Report]) -> Report:
     return max(group, key=lambda report: bool(report.allocated_at) + bool(report.freed_at))
 
 
+def some_of(names: list[str]) -> str:
+    more = len(names) - SOURCES_NAMED
+    return ", ".join(names[:SOURCES_NAMED]) + f" and {more} more" * (more > 0)
+
+
 def describe(group: list[Report], locations: Locations) -> Iterator[str]:
     report = fullest(group)
     yield report.summary
-    sources = ", ".join(member.source for member in group[:SOURCES_NAMED])
-    if len(group) > SOURCES_NAMED:
-        sources += f" and {len(group) - SOURCES_NAMED} more"
+    sources = some_of([member.source for member in group])
     yield f"  seen {'once' if len(group) == 1 else f'{len(group)} times'}: {sources}"
+    if programs := sorted({member.executable for member in group if member.executable}):
+        hosts = sorted({member.host for member in group if member.host})
+        times = [member.time for member in group if member.time]
+        where = f"  in {some_of(programs)}" + f" on {some_of(hosts)}" * bool(hosts)
+        yield where + (f", last at {max(times)}" if times else "")
     if report.subject and report.subject.file:
         yield f"  declared at {report.subject.file}:{report.subject.line}"
     yield from describe_stack("stack", report.stack, locations)
@@ -109,20 +112,12 @@ def load_all(paths: list[Path]) -> tuple[list[Report], bool]:
     reports: list[Report] = []
     problems: list[str] = []
     for path in paths:
-        files = report_files.files_of(path)
-        if not files:
-            problems.append(f"no report in {path}")
-        for file in files:
-            try:
-                found = report_files.load(file)
-            except CommandError as error:
-                problems.append(str(error))
-                continue
-            if not found:
-                problems.append(f"no report in {file}")
-            reports += found
+        known = len(reports) + len(problems)
+        reports += report_files.load(path, problems.append)
+        if len(reports) + len(problems) == known:
+            problems.append(f"no report in {report_files.name_of(path)}")
     for problem in problems:
-        say(f"error: {printable(problem)}")
+        say(f"error: {problem}")
     return reports, not problems
 
 
@@ -148,6 +143,6 @@ def execute(args: argparse.Namespace) -> int:
         locations = symbolize_frames(frames, args.symbols)
 
     for group in sorted(groups.values(), key=len, reverse=True):
-        print(*map(printable, describe(group, locations)), "", sep="\n")
+        show("".join(f"{one_line(line)}\n" for line in describe(group, locations)))
     print(f"{len(reports)} report{'s' * (len(reports) > 1)}, {len(groups)} distinct")
     return 0 if all_read else 1

@@ -1,7 +1,7 @@
 """Run a program with the library preloaded.
 
 The program takes this command's place, so its exit status, signals and streams are its own.
-Settings given here override those in STICKYMALLOC_OPTIONS.
+Settings given here override those in STICKYMALLOC_OPTIONS and the configuration file.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import signal
 
 from stickymalloc import launch
 from stickymalloc.errors import CommandError, warn
+from stickymalloc.options_help import OPTIONS_HELP
 
 PATH_KEYS = ("policy", "report_dir")
 
@@ -30,6 +31,7 @@ def setting(text: str) -> str:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [--mode MODE] [--policy FILE] [-o KEY=VALUE]... -- PROGRAM ..."
+    parser.epilog = OPTIONS_HELP
     parser.add_argument(
         "--mode", type=mode, choices=launch.MODES, metavar="MODE", help=", ".join(launch.MODES)
     )

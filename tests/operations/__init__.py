@@ -1,0 +1,1 @@
+"""Running on a fleet: configuration, where reports go, and stopgaps for servers."""
