@@ -3,13 +3,14 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "config/options.h"
+#include "config/sources.h"
 #include "heap/heap.h"
 #include "heap/thread_cache.h"
 #include "isolate/isolate.h"
 #include "os/libc.h"
 #include "os/lock.h"
 #include "os/process.h"
+#include "report/ending.h"
 #include "report/report.h"
 #include "runtime/base_heap.h"
 #include "runtime/compiled/compiled.h"
@@ -34,26 +35,14 @@ using config::options;
 constinit os::Lock start_lock;
 STICKY_TLS bool starting;
 
-void read_options() {
-  config::set_defaults(options);
-  const char* const defaults =
-      sticky_default_options != nullptr ? sticky_default_options() : nullptr;
-  for (const char* const text : {defaults, os::environment("STICKYMALLOC_OPTIONS")}) {
-    if (text != nullptr && !config::parse_options(text, options, os::say)) {
-      os::give_up("the policy cannot be read, so the program does not start");
-    }
-  }
-  config::apply_hardening(options);
-}
-
 void start_once() {
-  read_options();
+  config::read_options(sticky_default_options != nullptr ? sticky_default_options() : nullptr);
   report::start();
   const bool off = options.mode == Mode::off;
   const size_t own_tag_sites = off ? 0 : isolate::start();
   const heap::Settings settings = enter_mode(find_compiled_features(), own_tag_sites);
   if (!heap::start(settings)) os::give_up("there is no memory for the heap's own data");
-  options.seal();
+  config::seal_options();
 
   routes.watches_sites = !off && isolate::watches_sites();
   routes.seal();
@@ -91,6 +80,7 @@ void finish_startup() {
   ensure_started();
   if (options.mode == Mode::targeted) use_fastest_base();
   // Not earlier: the first allocation may come from inside atexit.
+  report::watch_exit();
   if (options.stats) print_statistics_at_exit();
   errno = saved_errno;
 }
