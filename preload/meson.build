@@ -56,16 +56,40 @@ preload_library = static_library(
   pic: true,
 )
 
+library_link_args = [
+  '-Wl,--version-script=' + (meson.current_build_dir() / 'exports.map'),
+  '-Wl,-z,now,-z,relro,-z,nodelete',
+  '-Wl,--eh-frame-hdr',  # for our unwinder; musl-gcc leaves it out
+]
+# A call of one of our exports must reach the program's own, if it has one.
+library_link_args += meson.get_compiler('c').get_supported_link_arguments('-Wl,-Bno-symbolic')
+if host_machine.system() != 'android'
+  # The library needs nothing from them, and where they lack the marks for CET or BTI, so would it.
+  library_link_args += '-nostartfiles'
+endif
+
 stickymalloc_library = shared_library(
   'stickymalloc',
   link_whole: [preload_library, core_library],
   link_language: 'c',
-  link_args: [
-    '-Wl,--version-script=' + (meson.current_build_dir() / 'exports.map'),
-    '-Wl,-z,now,-z,relro,-z,nodelete',
-    '-Wl,--eh-frame-hdr',  # for our unwinder; musl-gcc leaves it out
-  ],
+  link_args: library_link_args,
   link_depends: version_script,
   dependencies: [dependency('threads'), cpp.find_library('dl', required: false)],
+  name_suffix: libc == 'bionic' ? 'so' : 'so.0',  # an APK holds only files that end in .so
   install: true,
 )
+
+# Meson's `soversion` would make this link too, but refuses to install it over the file of 0.1.0.
+if libc != 'bionic'
+  custom_target(
+    output: 'libstickymalloc.so',
+    command: ['cp', stickymalloc_library, '@OUTPUT@'],
+    install: true,
+    install_dir: get_option('libdir'),
+  )
+  meson.add_install_script(
+    '../tools/package/link-library',
+    get_option('prefix') / get_option('libdir'),
+    install_tag: 'runtime',
+  )
+endif

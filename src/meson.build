@@ -1,14 +1,27 @@
-# The library needs no C++ runtime, and its own copies must not turn into checked calls by accident.
+# These follow a distribution's flags, and so undo those that the library cannot bear.
 library_args = [
+  '-includeos/unfortified.h',
+  # It needs no C++ runtime.
   '-fno-exceptions',
   '-fno-rtti',
   '-fno-threadsafe-statics',
+  # Link-time optimisation overlooks assembly, and treats malloc and memcpy as built in.
+  '-fno-lto',
   '-fasynchronous-unwind-tables',
-  '-U_FORTIFY_SOURCE',
-  '-U_GLIBCXX_ASSERTIONS',
+  '-fstack-protector-strong',
   '-DSTICKY_VERSION="@0@"'.format(meson.project_version()),
   '-DSTICKY_LIBC_' + libc.to_upper(),
-] + cpp.get_supported_arguments('-fno-tree-loop-distribute-patterns', '-Wno-missing-field-initializers')
+] + cpp.get_supported_arguments(
+  '-fstack-clash-protection',
+  '-fno-tree-loop-distribute-patterns',
+  '-Wno-missing-field-initializers',
+)
+if host_machine.cpu_family() == 'aarch64'
+  # One object without landing pads, such as an older libgcc's atomics, would switch BTI off.
+  library_args += ['-mbranch-protection=standard', '-mno-outline-atomics']
+else
+  library_args += '-fcf-protection=full'
+endif
 library_includes = [include_directories('.'), public_includes]
 
 # Each folder includes only those before it, and adds its files to core_sources.

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from shipping.source import library_variant
 from support import ROOT, Result, Target, run
-from support.paths import make_once
-from support.target import install
 
 HERE = Path(__file__).parent
 
@@ -39,11 +38,8 @@ BIONIC_NAMES = """
 @pytest.fixture(scope="module")
 def bionic(session_dir: Path) -> Target:
     """A build for bionic, on glibc's headers."""
-
-    def build(place: Path) -> None:
-        install(place, "-Dlibc=bionic", "-Dplugin=disabled", "-Db_lundef=false")
-
-    return Target(make_once(session_dir / "bionic", build) / "prefix", session_dir / "programs")
+    prefix = library_variant(session_dir / "bionic", "-Dlibc=bionic", "-Db_lundef=false")
+    return Target(prefix, session_dir / "programs")
 
 
 def run_app(bionic: Target, *words: str) -> Result:

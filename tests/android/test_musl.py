@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from shipping.source import library_variant
 from support import Target, run
-from support.paths import make_once
-from support.target import install
 
 HERE = Path(__file__).parent
 
@@ -14,13 +13,8 @@ HERE = Path(__file__).parent
 @pytest.fixture(scope="module")
 def musl(session_dir: Path) -> Target:
     """musl-gcc has no C++ headers, so g++ compiles and musl-gcc links."""
-
-    def build(place: Path) -> None:
-        compilers = place / "musl.ini"
-        compilers.write_text("[binaries]\nc = 'musl-gcc'\n")
-        install(place, f"--native-file={compilers}", "-Dlibc=musl", "-Dplugin=disabled")
-
-    return Target(make_once(session_dir / "musl", build) / "prefix", session_dir / "programs")
+    prefix = library_variant(session_dir / "musl", f"--native-file={HERE}/musl.ini", "-Dlibc=musl")
+    return Target(prefix, session_dir / "programs")
 
 
 def test_the_library_needs_only_musl(musl: Target) -> None:

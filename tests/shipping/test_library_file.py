@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from shipping.hardening import assert_hardened
 from support import run
 
 # One list for each subject, beside that of the first release.
@@ -41,6 +42,22 @@ def test_needs_nothing_but_libc(any_library):
 def test_no_segment_is_writable_and_executable(any_library):
     segments = run("readelf", "--segments", "--wide", any_library).check().stdout
     assert "GNU_STACK" in segments and "GNU_RELRO" in segments and " RWE " not in segments
+
+
+def test_soname_and_plain_name(any_library):
+    assert "[libstickymalloc.so.0]" in run("readelf", "--dynamic", any_library).check().stdout
+    assert any_library.readlink() == Path("libstickymalloc.so.0")
+
+
+def test_no_installed_file_has_a_run_path(native):
+    files = [file for file in native.prefix.rglob("*") if file.is_file()]
+    elves = [file for file in files if file.read_bytes().startswith(b"\x7fELF")]
+    assert native.library in elves
+    assert not re.findall(r"\(R(?:UN)?PATH\).*", run("readelf", "-d", *elves).check().stdout)
+
+
+def test_hardened(any_library):
+    assert_hardened(any_library)
 
 
 @pytest.mark.parametrize("language", [["-xc", "-std=c99"], ["-xc++", "-std=c++11"]], ids=str)

@@ -34,3 +34,22 @@ configure_file(
   },
   install_dir: get_option('libdir') / 'pkgconfig',
 )
+
+headers_from_libdir = run_command(
+  'realpath', '-ms', '--relative-to', get_option('prefix') / get_option('libdir'),
+  get_option('prefix') / get_option('includedir'),
+  check: true,
+).stdout().strip()
+foreach file : ['stickymalloc-config.cmake', 'stickymalloc-config-version.cmake']
+  configure_file(
+    input: file + '.in',
+    output: file,
+    format: 'cmake@',
+    configuration: {
+      'HEADERS_FROM_LIBDIR': headers_from_libdir,
+      'KEEP_LIBRARY': keep_library.format('${_stickymalloc_library}'),
+      'VERSION': meson.project_version(),
+    },
+    install_dir: get_option('libdir') / 'cmake' / 'stickymalloc',
+  )
+endforeach

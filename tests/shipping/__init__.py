@@ -1,0 +1,1 @@
+"""The tests of what is installed, and of the ways to get it."""
