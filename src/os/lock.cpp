@@ -15,7 +15,7 @@ void Lock::wait() {
 #else
     asm volatile("isb");
 #endif
-    if (load_relaxed(state_) == kFree && try_lock()) return;
+    if (load_relaxed(state_) == kFree && take()) return;
   }
   while (__atomic_exchange_n(&state_, kContended, __ATOMIC_ACQUIRE) != kFree) {
     sys(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, kContended, 0);
