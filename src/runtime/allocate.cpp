@@ -42,8 +42,8 @@ int64_t draw_sample_gap(uint32_t mean) {
 
 void choose_inline_paths() {
   using heap::Flavour;
-  const bool has_heap =
-      options.mode == config::Mode::redzone || options.mode == config::Mode::alias;
+  const bool has_heap = !has_base_heap() && (options.mode == config::Mode::redzone ||
+                                             options.mode == config::Mode::alias);
   const Flavour flavour = has_heap && heap::own_cache(heap::kOrdinaryDomain) != nullptr
                               ? heap::inline_flavour()
                               : Flavour::general;
