@@ -28,7 +28,7 @@ APP_SYSTEM_CALLS = """
 # headers choose). Weak references may stay unmet.
 BIONIC_NAMES = """
     __errno_location __environ __cxa_atexit __stack_chk_fail _longjmp _setjmp
-    android_set_abort_message dl_iterate_phdr dlerror dlopen dlsym environ feof fgetc fgetwc
+    android_set_abort_message dl_iterate_phdr dladdr dlclose dlerror dlopen dlsym environ feof fgetc fgetwc
     flockfile fprintf funlockfile getauxval memchr memcmp pthread_key_create pthread_self
     pthread_setspecific stderr strcmp strlen strnlen syslog ungetc ungetwc wcslen wcsnlen
     exit
