@@ -62,7 +62,8 @@ bool enable(config::MteCheck wanted) {
 }
 
 void store_tags(uintptr_t pointer, size_t size) {
-  add_relaxed(granule_count, size / kGranule);
+  // All threads would contend for the counter, so it is left alone unless it will be shown.
+  if (config::options.stats) add_relaxed(granule_count, size / kGranule);
   const uintptr_t end = pointer + size;
   const size_t block = roots.tag_block_size;
   if (block != 0 && align_up(pointer, block) + block <= end) {

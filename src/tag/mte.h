@@ -15,7 +15,7 @@ bool is_available();
 void store_tags(uintptr_t pointer, size_t size);
 // The tag of the granule at `address`.
 unsigned load_tag(uintptr_t address);
-// How many granules store_tags has tagged so far.
+// How many granules store_tags has tagged so far, if the option `stats` is on.
 uint64_t granules_tagged();
 
 // Switches this thread's tag checks off (PSTATE.TCO) or on again.
