@@ -13,3 +13,6 @@ exported_symbols += [
 if libc == 'bionic'
   exported_symbols += ['sigaction64']
 endif
+if host_machine.cpu_family() == 'aarch64'
+  exported_symbols += ['pthread_sigmask', 'sigprocmask']
+endif

@@ -4,6 +4,7 @@
 
 #include "os/libc.h"
 #include "runtime/signals/hiding.h"
+#include "runtime/signals/late_faults.h"
 
 namespace sticky {
 namespace {
@@ -11,9 +12,9 @@ namespace {
 using Handler = void (*)(int);
 using Sigaction = struct sigaction;
 
-enum Call : uint8_t { set_action, set_bsd, set_sysv, set_or_hold, ignore, kCallCount };
-constexpr const char* kNames[kCallCount] = {"sigaction", "signal", "sysv_signal", "sigset",
-                                            "sigignore"};
+enum Call : uint8_t { set_action, set_bsd, set_sysv, set_or_hold, ignore, set_mask, kCallCount };
+constexpr const char* kNames[kCallCount] = {"sigaction", "signal",    "sysv_signal",
+                                            "sigset",    "sigignore", "sigprocmask"};
 
 struct NextCalls {
   void* functions[kCallCount];
@@ -72,6 +73,23 @@ Handler exchange_handler(Call call, int signal, Handler handler) {
   return reinterpret_cast<Handler>(runtime::reveal({reinterpret_cast<uintptr_t>(old), 0}).handler);
 }
 
+#if defined(__aarch64__)
+int exchange_mask(int how, const sigset_t* mask, sigset_t* old) {
+  // The kernel has only 64 signals, which are the first word of a set.
+  sigset_t hidden{};
+  if (mask != nullptr) {
+    *reinterpret_cast<uint64_t*>(&hidden) =
+        runtime::hide_mask(how, *reinterpret_cast<const uint64_t*>(mask));
+  }
+  const auto exchange = next<int (*)(int, const sigset_t*, sigset_t*)>(set_mask);
+  const int result = exchange(how, mask != nullptr ? &hidden : nullptr, old);
+  if (auto* const word = reinterpret_cast<uint64_t*>(old); result == 0 && word != nullptr) {
+    *word = runtime::reveal_mask(*word);
+  }
+  return result;
+}
+#endif
+
 }  // namespace
 
 // Named apart from libc's declarations, which differ between libcs and feature macros.
@@ -124,5 +142,18 @@ STICKY_EXPORT_AS(sigignore, int, int signal) {
   if (result == 0 && runtime::is_hidden(signal)) runtime::adopt(signal);
   return result;
 }
+
+#if defined(__aarch64__)
+STICKY_EXPORT_AS(sigprocmask, int, int how, const sigset_t* mask, sigset_t* old) {
+  return exchange_mask(how, mask, old);
+}
+
+STICKY_EXPORT_AS(pthread_sigmask, int, int how, const sigset_t* mask, sigset_t* old) {
+  const int saved_errno = errno;
+  const int error = exchange_mask(how, mask, old) == 0 ? 0 : errno;
+  errno = saved_errno;
+  return error;
+}
+#endif
 
 }  // namespace sticky

@@ -1,4 +1,5 @@
 core_sources += files(
+  'advice.cpp',
   'allocate.cpp',
   'base_heap.cpp',
   'fork.cpp',

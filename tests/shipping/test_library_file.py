@@ -14,6 +14,7 @@ EXPORTS = [
     for listing in Path(__file__).with_name("exports").glob("*.txt")
     for name in listing.read_text().split()
 ]
+ONLY_ON_ARM64 = ["pthread_sigmask", "sigprocmask"]
 
 
 @pytest.fixture(params=["native", "built_by_clang", "arm64"])
@@ -23,7 +24,8 @@ def any_library(request):
 
 def test_exported_symbols_are_the_listed_ones(any_library):
     exported = run("nm", "-D", "--defined-only", "-j", any_library).check().stdout.split()
-    assert sorted(exported) == sorted(EXPORTS)
+    arm64 = "AArch64" in run("readelf", "-h", any_library).check().stdout
+    assert sorted(exported) == sorted(EXPORTS + (ONLY_ON_ARM64 if arm64 else []))
 
 
 def test_every_declared_function_is_listed(native):

@@ -9,6 +9,7 @@
 #include "runtime/compiled/compiled.h"
 #include "runtime/fork.h"
 #include "runtime/signals/hiding.h"
+#include "runtime/signals/late_faults.h"
 #include "tag/carrier.h"
 
 namespace sticky::runtime {
@@ -115,7 +116,7 @@ bool handle_own_signal(int signal, siginfo_t* info, void* context) {
     explain_late_tag_fault(*info, context);
     return true;
   }
-  if (!is_precise_fault(*info)) return false;
+  if (!is_precise_fault(*info)) return put_off_sent_signal(*info, context);
   if (handle_fork_fault(info->si_addr)) return true;
   if (access::in_use() && access::handle_fault(info, context)) return true;
   return info->si_code != kKeyFault && explain(*info, context);

@@ -9,6 +9,7 @@
 #include "os/process.h"
 #include "report/kernel_action.h"
 #include "runtime/signals/faults.h"
+#include "runtime/signals/late_faults.h"
 #include "runtime/signals/signals.h"
 
 namespace sticky::runtime {
@@ -182,7 +183,10 @@ void die_on_return(int signal, void* context) {
   }
 }
 
-void install_fault_handler() { start_hiding(SIGSEGV); }
+void install_fault_handler() {
+  start_hiding(SIGSEGV);
+  expect_late_faults();
+}
 
 void hold_fault_handler() {
   __atomic_add_fetch(&holds, 1, __ATOMIC_SEQ_CST);

@@ -1,1 +1,1 @@
-core_sources += files('faults.cpp', 'hiding.cpp')
+core_sources += files('faults.cpp', 'hiding.cpp', 'late_faults.cpp')
