@@ -5,7 +5,7 @@
 
 namespace sticky::report {
 
-// During start-up, before any handler of ours or the program's is installed.
+// During start-up, before the program has installed any handler.
 void find_system_crash_handlers();
 
 // From the library's constructor, ahead of its other exit handlers so that it runs after them.

@@ -5,7 +5,7 @@
 
 namespace sticky::report {
 
-// Once, during start-up, after the options are read and before any signal handler is installed.
+// Once, during start-up, after our SIGSEGV handler has taken its place.
 void start();
 
 // Reports and dies by SIGABRT. Under on_error=log, and for a harmless fault, it reports once for

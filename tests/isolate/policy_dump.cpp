@@ -18,7 +18,8 @@ void dump(std::ostream& out, const sticky::config::Rule& rule) {
   out << rule.policy_line << ' ' << static_cast<int>(rule.kind) << ' '
       << static_cast<int>(rule.isolation.backend) << ' '
       << static_cast<int>(rule.isolation.placement) << ' ' << rule.own_tag << ' ' << +rule.depth
-      << ' ' << static_cast<int>(rule.isolation.action) << ' ' << rule.isolation.pad << ' ' << rule.min_size << ' ' << rule.max_size << ' ' << rule.line << ' ';
+      << ' ' << static_cast<int>(rule.isolation.action) << ' ' << rule.isolation.pad << ' '
+      << rule.min_size << ' ' << rule.max_size << ' ' << rule.line << ' ';
   dump(out, rule.file);
   dump(out, rule.variable);
   for (const auto& call : std::span(rule.calls, rule.call_count)) {

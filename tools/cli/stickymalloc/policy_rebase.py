@@ -1,6 +1,7 @@
 """Carries a rule from one build of a program or library to the next."""
 
 import itertools
+import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -29,7 +30,7 @@ class Place(NamedTuple):
 
 def plain(symbol: str) -> str:
     """Without what the compiler adds for a part or a specialised copy."""
-    return symbol.partition(".")[0]
+    return re.sub(r"( \(| \[clone )?\.\w.*", "", symbol)
 
 
 class Build:
@@ -57,7 +58,7 @@ class Build:
         return [
             Place(
                 address + 1,
-                tuple(f"{p.function} of {PurePath(p.file or '').name}" for p in chain),
+                tuple(f"{plain(str(p.function))} of {PurePath(p.file or '').name}" for p in chain),
                 tuple(p.line or 0 for p in chain),
             )
             for address, chain in found.items()

@@ -1,0 +1,97 @@
+"""What `stickymalloc doctor` knows of running processes."""
+
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import ROOT
+
+sys.path.insert(0, str(ROOT / "tools/cli"))
+from stickymalloc import doctor_process
+
+SOURCE = Path(__file__).with_name("waiter.c")
+SITE = next(n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if "SITE" in line)
+
+
+@pytest.fixture
+def start(library):
+    with contextlib.ExitStack() as stack:
+
+        def process(program, options="", **variables):
+            env = {"LD_PRELOAD": library, "STICKYMALLOC_OPTIONS": options, **variables}
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+            child = stack.enter_context(subprocess.Popen([program], env=env, **pipes))
+            child.stdin.write(b"x" * (program == "cat"))
+            child.stdout.read(1)
+            return child.pid
+
+        yield process
+
+
+def everything(command):
+    listing = json.loads(command("doctor", "--all", "--json").check().stdout)
+    return {process["pid"]: process for process in listing["processes"]}
+
+
+def test_all_processes(native, command, start, tmp_path):
+    waiter = shutil.copy(native.compile(SOURCE), tmp_path / "wai\x1b[2J\nter")
+    old = Path(shutil.copy(native.library, tmp_path))
+    (tmp_path / "conf").write_text("stickymalloc-config 1\n[wai*]\nmode = off\n")
+    pids = [
+        start("cat", "hardening=strict"),
+        start("cat", LD_PRELOAD=""),
+        start(waiter, STICKYMALLOC_CONFIG=tmp_path / "conf"),
+        start(waiter, "mode=alias", LD_PRELOAD=old),
+    ]
+    old.unlink()
+    found = everything(command)
+    keys = ("protected", "mode", "hardening", "loaded_by", "library_replaced")
+    assert [tuple(found[pid][key] for key in keys) for pid in pids] == [
+        (True, "redzone", "strict", "LD_PRELOAD", False),
+        (False, None, None, None, False),
+        (False, "off", "default", "unknown", False),
+        (True, "alias", "default", "unknown", True),
+    ]
+    table = command("doctor", "--all").check().stdout
+    rows = {line.split()[0]: line for line in table.splitlines()}
+    assert ("replaced" in rows[str(pids[3])], "\x1b" in table) == (True, False)
+    one = json.loads(command("doctor", "--json", pids[0]).check().stdout)
+    assert (one["ok"], one["processes"], one["library"]["hardening"]) == (
+        True,
+        [found[pids[0]]],
+        "default",
+    )
+
+
+def test_without_the_right_to_read_its_memory(library, start, monkeypatch, tmp_path):
+    (tmp_path / "conf").write_text("stickymalloc-config 1\n[cat]\nmode = off\n")
+    monkeypatch.setattr(doctor_process, "recorded_options", lambda *_: {})
+    process = doctor_process.inspect(start("cat", STICKYMALLOC_CONFIG=tmp_path / "conf"), library)
+    assert (process.protected, process.options_from) == (False, "environment")
+
+
+def test_a_policy_that_no_longer_fits_is_not_protection(native, command, start, tmp_path):
+    program, policy = tmp_path / "waiter", tmp_path / "policy"
+    shutil.copy(native.compile(SOURCE), program)
+    command("policy", "add", "-o", policy, "--binary", program, f"waiter.c:{SITE}").check()
+    before = start(program, f"policy={policy}")
+    program.unlink()
+    shutil.copy(native.compile(SOURCE, "-O0"), program)
+    after = start(program, f"policy={policy}")
+    assert everything(command)[before]["protected"]
+    result = command("doctor", after)
+    assert result.status == 1
+    assert "NOT protected by its policy" in result.stdout
+    assert "outdated build" in result.stdout
+
+    builds = ["--from", native.compile(SOURCE), "--to", program]
+    command("policy", "rebase", policy, *builds, "-o", policy).check()
+    restarted = start(program, f"policy={policy}")
+    found = everything(command)
+    assert (found[after]["protected"], found[restarted]["protected"]) == (False, True)
+    assert "restart" in found[after]["verdict"]
