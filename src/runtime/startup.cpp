@@ -37,7 +37,6 @@ STICKY_TLS bool starting;
 
 void start_once() {
   config::read_options(sticky_default_options != nullptr ? sticky_default_options() : nullptr);
-  report::start();
   const bool off = options.mode == Mode::off;
   const size_t own_tag_sites = off ? 0 : isolate::start();
   const heap::Settings settings = enter_mode(find_compiled_features(), own_tag_sites);
@@ -49,6 +48,7 @@ void start_once() {
   if (!off && options.mode != Mode::targeted) base_heap.seal();
   report::set_fatal_hook(heap::abandon_own_caches);
   if (!off) install_fault_handler();
+  report::start();
   os::claim_malloc_symbols({.libc = !off, .cxx_runtime = options.allocator_mismatch});
   if (options.verbose) announce_mode();
 }
