@@ -4,6 +4,7 @@
 // "NAME text" overflows if the text is long. After "QUIT", "WHO" reads the freed session and
 // another "QUIT" frees it again.
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -55,6 +56,14 @@ static int ask(int server, const struct sockaddr* address, char** lines) {
   return count == 0;
 }
 
+// Prints the daemon's process id.
+static void become_daemon(void) {
+  if (daemon(0, 1) != 0) exit(1);
+  dprintf(1, "%d\n", getpid());
+  const int nothing = open("/dev/null", O_RDWR);
+  for (int stream = 0; stream < 3; stream++) dup2(nothing, stream);
+}
+
 static int has_word(char** words, const char* wanted) {
   while (*words != NULL && strcmp(*words, wanted) != 0) words++;
   return *words != NULL;
@@ -75,7 +84,7 @@ int main(int argc, char** argv) {
     perror("greeter");
     return 1;
   }
-  if (has_word(argv, "daemon") && daemon(0, 0) != 0) return 1;
+  if (has_word(argv, "daemon")) become_daemon();
   for (long client; (client = accept(own, NULL, NULL)) >= 0;) {
     pthread_t thread;
     if (has_word(argv, "threads")) {

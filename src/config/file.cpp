@@ -43,6 +43,17 @@ bool is_roots(const struct stat& status) {
   return status.st_uid == 0 && (!is_shared || is_sticky || S_ISLNK(status.st_mode));
 }
 
+bool leads_to_roots(const os::TextWriter& link, int links_left) {
+  char path[kPathCapacity];
+  const size_t folder = link.view().rfind('/') + 1;
+  os::TextWriter(path, sizeof path) << link.view();
+  const long size =
+      os::sys(SYS_readlinkat, AT_FDCWD, link.c_str(), path + folder, sizeof path - folder);
+  if (size <= 0 || folder + size == sizeof path || links_left == 0) return false;
+  const size_t start = path[folder] == '/' ? folder : 0;
+  return root_alone_can_write({path + start, folder + size - start}, links_left - 1);
+}
+
 }  // namespace
 
 File::File(const char* path, Use use)
@@ -89,19 +100,18 @@ std::span<char> File::map() const {
   return {pointer_to<char>(static_cast<uintptr_t>(start)), size_};
 }
 
-bool root_alone_can_write(std::string_view path) {
+bool root_alone_can_write(std::string_view path, int links_left) {
   os::Text<kPathCapacity> part;
   for (size_t i = 0; i < path.size(); i++) {
     part << path[i];
     if (i != 0 && i + 1 != path.size() && path[i + 1] != '/') continue;
-    for (const int flags : {AT_SYMLINK_NOFOLLOW, 0}) {
-      struct stat status{};
-      if (os::sys(SYS_newfstatat, AT_FDCWD, part.c_str(), &status, flags) != 0) return false;
-      if (!is_roots(status)) return false;
-      if (!S_ISLNK(status.st_mode)) break;
+    struct stat status{};
+    if (os::sys(SYS_newfstatat, AT_FDCWD, part.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !is_roots(status) || (S_ISLNK(status.st_mode) && !leads_to_roots(part, links_left))) {
+      return false;
     }
   }
-  return begins(path, "/");
+  return begins(path, "/") && path.size() < kPathCapacity;
 }
 
 void write_error(os::TextWriter& out, const char* path, const TextError& error) {

@@ -35,7 +35,8 @@ class File {
 };
 
 // Whether root owns the file or folder and each folder above it, and nobody else can change them.
-bool root_alone_can_write(std::string_view path);
+// The same must hold wherever a symbolic link on the way leads.
+bool root_alone_can_write(std::string_view path, int links_left = 4);
 
 void write_error(os::TextWriter& out, const char* path, const TextError& error);
 

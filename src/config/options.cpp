@@ -4,8 +4,11 @@
 #include <array>
 #include <span>
 
+#include "config/words.h"
+
 namespace sticky::config {
 
+static_assert(sizeof(Options) <= 4 * kKiB, "every process pays for the pages");
 constinit os::Sealed<Options> options{};
 
 namespace {
@@ -80,11 +83,11 @@ class Word {
   static constexpr size_t kLongest = 40;
 
   explicit Word(string_view typed) {
-    for (const char letter : typed) {
-      if (is_blank(letter)) continue;
+    for (; !typed.empty(); typed.remove_prefix(begins(typed, kNoBreakSpace) ? 2 : 1)) {
+      const char letter = typed[0];
+      if (is_blank(letter) || begins(typed, kNoBreakSpace)) continue;
       const bool printable = letter > ' ' && letter != '\x7f';
-      const bool upper = letter >= 'A' && letter <= 'Z';
-      text_ << (upper ? static_cast<char>(letter - 'A' + 'a') : printable ? letter : '?');
+      text_ << (printable ? lower_case(letter) : '?');
     }
   }
   [[nodiscard]] string_view view() const { return text_.view(); }

@@ -46,6 +46,8 @@ constexpr bool read_number(std::string_view text, uint64_t& result) {
   return !text.empty();
 }
 
+// Text pasted from a web page has them.
+constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
 constexpr size_t kMaxTextBytes = size_t{1} << 20;
 
 // Shown as "FILE:LINE: CAUSE", followed by ": WORD" if there is one.
@@ -152,9 +154,8 @@ class Words {
  private:
   static constexpr const char* kNoValue = "key without a value";
 
-  // Text pasted from a web page has no-break spaces.
   [[nodiscard]] size_t blank_length() const {
-    if (begins(view_of(rest_), "\xc2\xa0")) return 2;
+    if (begins(view_of(rest_), kNoBreakSpace)) return 2;
     return !rest_.empty() && (rest_[0] == ' ' || rest_[0] == '\t') ? 1 : 0;
   }
 

@@ -135,3 +135,14 @@ backtrace:
         assert shown.endswith("1 report, 1 distinct\n")
         assert ("THE SECOND FREE" in shown, "0x777" in shown) == (True, False)
         assert ("allocated at" in shown) == (log in text)
+
+
+def test_the_text_of_the_first_release_stays_readable():
+    text = b"""stickymalloc: double-free on free at 0x10, 0 bytes inside the freed heap object of 8 \
+bytes at 0x10, found by free
+  in thread 7 (app) of process 7, mode redzone
+  stack:
+    #0 0x55d0c1a2118d (/opt/app+0x118d) (BuildId: 5be1)
+"""
+    (report,) = report_files.parse(text, "")
+    assert (report.mode, report.subject.size, report.stack[0].offset) == ("redzone", 8, 0x118D)

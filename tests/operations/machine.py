@@ -1,4 +1,4 @@
-"""A machine of one test's own: its /etc, /dev and /run are private, in a mount namespace."""
+"""A machine of one test's own: a mount namespace with its own /etc, /dev, /run and /var/log."""
 
 import contextlib
 import os
@@ -14,6 +14,7 @@ from support.process import Word
 ENTER = """
 mount -t tmpfs tmpfs /run
 for device in null urandom; do mount --bind "/dev/$device" "$0/dev/$device"; done
+mount --bind "$0/log" /var/log
 mount --rbind "$0/dev" /dev && mount --bind "$0/etc" /etc && exec "$@"
 """
 
@@ -45,7 +46,7 @@ class Machine:
         self.target, self.folder = target, folder
         self.etc, self.log_socket = folder / "etc", folder / "dev/log"
         self.config = self.etc / "stickymalloc.conf"
-        for name in ("etc", "dev"):
+        for name in ("etc", "dev", "log"):
             (folder / name).mkdir(mode=0o755)
         for name in ("null", "urandom"):
             (folder / "dev" / name).touch()

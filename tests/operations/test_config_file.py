@@ -77,7 +77,10 @@ def test_later_wins(start, native):
         SAMPLE.replace("\n", "\r"),
         "\ufeff" + SAMPLE.rstrip(),
         "# by hand\n; too\n" + SAMPLE.replace("\n", " \t# note\n\n  "),
-        SAMPLE.replace(" = ", "\xa0=\t").replace("[", "[ ").replace("]", " ]"),
+        (SAMPLE + "report_to = stderr,\xa0stderr")
+        .replace(" = ", "\xa0=\t")
+        .replace("[", "[ ")
+        .replace("]", " ]"),
         SAMPLE.replace("mode", "MODE").replace("alias", '"Alias"').replace("my app", '"my app"'),
     ],
     ids=range(6),
@@ -157,7 +160,22 @@ def test_a_privileged_program_takes_no_name_from_an_open_folder(machine, privile
     assert machine.run(tmp_path / "home/exempt").check().stdout == "redzone"
 
 
+def move_behind_a_link(file, rights):
+    home = file.parent / "home"
+    home.mkdir()
+    home.chmod(rights)
+    file.rename(home / file.name)
+    file.symlink_to(f"home/{file.name}")
+
+
+def test_a_link_to_roots_file_is_trusted(machine, privileged):
+    machine.config.write_text(SAMPLE)
+    move_behind_a_link(machine.config, 0o755)
+    assert machine.run(privileged).assert_clean().stdout == "alias"
+
+
 LOOSENINGS = {
+    "link": lambda file: move_behind_a_link(file, 0o777),
     "owner": lambda file: os.chown(file, 1000, -1),
     "group": lambda file: file.chmod(0o664),
     "world": lambda file: file.chmod(0o646),

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def open_to_others(file: Path) -> Path | None:
     """The file or a folder above it, if somebody but root can change that."""
-    for place in (file, *file.parents):
+    for place in (file, *file.parents, *file.resolve().parents):
         status = place.stat()
         is_sticky = stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_ISVTX
         if status.st_uid != 0 or (status.st_mode & 0o022 and not is_sticky):
