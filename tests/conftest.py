@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, Arm64, Target, run
+from support import ROOT, Arm64, OtherGlibc, Target, run
 from support.kernel import Kernel, Machine
 from support.paths import make_once
 from support.target import install
@@ -18,6 +18,8 @@ resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_
 os.environ["CCACHE_NOHASHDIR"] = "1"
 # tools/test-kernel sets this. Only the arm64 tests then run, and on that kernel.
 KERNEL = os.environ.get("STICKY_TEST_KERNEL")
+# The Debian releases whose glibc is tried beside this machine's. tools/test-glibcs names more.
+GLIBCS = os.environ.get("STICKY_TEST_GLIBCS", "bullseye trixie").split()
 
 
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
@@ -51,6 +53,21 @@ def session_dir(tmp_path_factory: pytest.TempPathFactory) -> Path:
 @pytest.fixture(scope="session")
 def native(session_dir: Path) -> Target:
     return Target(native_prefix(session_dir), session_dir / "programs")
+
+
+def on_glibc_of(release: str, native: Target) -> OtherGlibc:
+    root = run(ROOT / "tools/cross/glibc-root", release, timeout=900).check().stdout.strip()
+    return OtherGlibc(native.prefix, native.programs, Path(root))
+
+
+@pytest.fixture(scope="session", params=GLIBCS)
+def other_glibc(request: pytest.FixtureRequest, native: Target) -> Target:
+    return on_glibc_of(request.param, native)
+
+
+@pytest.fixture(scope="session", params=["native", *GLIBCS])
+def any_glibc(request: pytest.FixtureRequest, native: Target) -> Target:
+    return native if request.param == "native" else on_glibc_of(request.param, native)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,6 @@
 
 from support.paths import ROOT
 from support.process import Result, run
-from support.target import Arm64, Target
+from support.target import Arm64, OtherGlibc, Target
 
-__all__ = ["ROOT", "Arm64", "Result", "Target", "run"]
+__all__ = ["ROOT", "Arm64", "OtherGlibc", "Result", "Target", "run"]

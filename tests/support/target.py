@@ -81,6 +81,23 @@ class Target:
 
 
 @dataclass(frozen=True)
+class OtherGlibc(Target):
+    """Programs are built for the glibc in `root` and name its loader. The library is the same."""
+
+    root: Path
+
+    def compiler(self, cc: str, cxx: bool) -> list[Word]:
+        folders = [self.root / top / "x86_64-linux-gnu" for top in ("lib", "usr/lib")]
+        return [
+            *super().compiler(cc, cxx),
+            f"--sysroot={self.root}",
+            *(word for folder in folders for word in (f"-B{folder}", f"-Wl,-rpath,{folder}")),
+            f"-Wl,--dynamic-linker={folders[0]}/ld-linux-x86-64.so.2,--disable-new-dtags",
+            "-Wl,--push-state,--no-as-needed,-ldl,--pop-state",  # apart from libc before 2.34
+        ]
+
+
+@dataclass(frozen=True)
 class Arm64(Target):
     """Programs run under qemu-user, on the libraries and programs of Debian's arm64 in `root`."""
 
