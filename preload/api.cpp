@@ -1,6 +1,7 @@
 // The library's constructor, and the calls of stickymalloc.h that ask about the heap.
 #include "config/options.h"
 #include "heap/lookup.h"
+#include "next.h"
 #include "runtime/startup.h"
 #include "stickymalloc.h"
 
@@ -8,8 +9,11 @@ using namespace sticky;
 
 namespace {
 
-// Allocation works before this has run.
-__attribute__((constructor)) void construct() { runtime::finish_startup(); }
+// Allocation works before this has run. The library's other constructors follow it.
+__attribute__((constructor(101))) void construct() {
+  runtime::finish_startup();
+  preload::Next::find_all();
+}
 
 }  // namespace
 

@@ -7,38 +7,55 @@
 
 #include "os/process.h"
 #include "os/text.h"
+#include "report/modules.h"
 
 namespace sticky::preload {
 namespace {
 
-template <typename Function>
-Function* find(const char* name) {
+STICKY_TLS uintptr_t user;
+
+template <typename Symbol>
+Symbol* find(const char* name) {
   void* symbol = dlsym(RTLD_DEFAULT, name);
   // A plugin's runtime is loaded, but not in the global scope.
-  for (const char* const runtime : {"libstdc++.so.6", "libc++.so.1", "libc++_shared.so"}) {
-    if (symbol != nullptr) break;
-    if (void* const library = dlopen(runtime, RTLD_LAZY | RTLD_NOLOAD))
-      symbol = dlsym(library, name);
+  report::Module plugin;
+  for (const char* const file : {report::find_module(user, plugin) ? plugin.name : "",
+                                 "libstdc++.so.6", "libc++.so.1", "libc++_shared.so"}) {
+    void* const library = symbol == nullptr ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+    if (library == nullptr) continue;
+    symbol = dlsym(library, name);
+    dlclose(library);
   }
-  return reinterpret_cast<Function*>(symbol);
+  dlerror();  // the program must not see our failures
+  return reinterpret_cast<Symbol*>(symbol);
 }
 
-template <typename Function>
-Function* require(const char* name) {
-  if (auto* const function = find<Function>(name)) return function;
+template <typename Symbol>
+Symbol* require(const char* name) {
+  if (auto* const symbol = find<Symbol>(name)) return symbol;
   os::say("operator new is out of memory, and no C++ runtime was found to throw std::bad_alloc");
   os::die_by(SIGABRT);
 }
 
 }  // namespace
 
-NewHandler current_new_handler() {
+NewHandler current_new_handler(uintptr_t caller) {
+  // The nothrow forms call the others.
+  report::Module own;
+  if (!report::find_module(reinterpret_cast<uintptr_t>(&throw_bad_alloc), own) ||
+      !own.holds(caller))
+    user = caller;
   auto* const get = find<NewHandler()>("_ZSt15get_new_handlerv");
   return get != nullptr ? get() : nullptr;
 }
 
+// A static runtime has only what its own operator new uses, so the object is made as that does.
 void throw_bad_alloc() {
-  require<void()>("_ZSt17__throw_bad_allocv")();
+  constexpr size_t kFirstVirtual = 2;
+  void** const object = require<void**(size_t)>("__cxa_allocate_exception")(sizeof(void*));
+  *object = static_cast<void*>(require<void*>("_ZTVSt9bad_alloc") + kFirstVirtual);
+  require<void(void**, void*, void*)>("__cxa_throw")(object, require<void>("_ZTISt9bad_alloc"),
+                                                     nullptr);
   __builtin_unreachable();
 }
 

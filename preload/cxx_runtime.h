@@ -3,11 +3,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace sticky::preload {
 
 using NewHandler = void (*)();
-NewHandler current_new_handler();
+// Each plugin may carry a runtime of its own. This picks the one of the code at `caller`, also for
+// the thread's next calls below.
+NewHandler current_new_handler(uintptr_t caller = 0);
 
 [[noreturn]] void throw_bad_alloc();
 

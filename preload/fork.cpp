@@ -7,13 +7,13 @@
 #include "next.h"
 
 using namespace sticky;
-using preload::next_function;
+using preload::Next;
 
 namespace {
 
 template <typename... Arguments>
-int fork_by(const char* name, Arguments... arguments) {
-  auto* const next = next_function<int(Arguments...)>(name);
+int fork_by(Next which, Arguments... arguments) {
+  auto* const next = which.as<int(Arguments...)>();
   if (next == nullptr) {
     errno = ENOSYS;
     return -1;
@@ -27,31 +27,29 @@ using Handler = void (*)();
 
 }  // namespace
 
-STICKY_DEFINE(int, fork) { return fork_by("fork"); }
+STICKY_DEFINE(int, fork) { return fork_by(Next("fork")); }
 
 STICKY_DEFINE(int, daemon, int keep_directory, int keep_streams) {
-  return fork_by("daemon", keep_directory, keep_streams);
+  return fork_by(Next("daemon"), keep_directory, keep_streams);
 }
 
 STICKY_DEFINE(int, forkpty, int* master, char* name, const void* settings, const void* window) {
-  return fork_by("forkpty", master, name, settings, window);
+  return fork_by(Next("forkpty"), master, name, settings, window);
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 STICKY_DEFINE(int, _Fork) {
-  auto* const next = next_function<int()>("_Fork");
-  return next != nullptr ? runtime::fork_without_handlers(next) : fork_by("fork");
+  auto* const next = Next("_Fork").as<int()>();
+  return next != nullptr ? runtime::fork_without_handlers(next) : fork_by(Next("fork"));
 }
 
 // What pthread_atfork calls. The program's handlers may allocate, so ours have to be inside them.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 STICKY_DEFINE(int, __register_atfork, Handler prepare, Handler parent, Handler child,
               void* module) {
-  auto* const next = next_function<int(Handler, Handler, Handler, void*)>("__register_atfork");
+  auto* const next = Next("__register_atfork").as<int(Handler, Handler, Handler, void*)>();
   if (next == nullptr) return ENOSYS;
   runtime::register_fork_handlers();
-  runtime::lock_handler_list();
-  const int error = next(prepare, parent, child, module);
-  runtime::unlock_handler_list();
-  return error;
+  const runtime::HandlerListTurn turn;
+  return next(prepare, parent, child, module);
 }

@@ -3,9 +3,11 @@
 #include <cstdio>
 
 #include "define.h"
+#include "next.h"
 #include "runtime/base_heap.h"
 
 STICKY_DEFINE(int, malloc_info, int options, FILE* stream) {
+  STICKY_PASS_ON(sticky_malloc_info, "malloc_info", options, stream);
   // glibc returns the code, and its manual promises errno.
   if (options != 0) return errno = EINVAL;
   // The figures are taken first, since writing may allocate.

@@ -1,8 +1,11 @@
 // glibc's calls for tuning and for statistics.
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstdio>
 
 #include "define.h"
+#include "next.h"
 #include "os/libc.h"
 #include "runtime/base_heap.h"
 
@@ -34,26 +37,39 @@ MallocFigures<Number> malloc_figures() {
 
 }  // namespace sticky::preload
 
-STICKY_DEFINE(preload::MallocFigures<int>, mallinfo) { return preload::malloc_figures<int>(); }
+STICKY_DEFINE(preload::MallocFigures<int>, mallinfo) {
+  STICKY_PASS_ON(sticky_mallinfo, "mallinfo");
+  return preload::malloc_figures<int>();
+}
 
 STICKY_DEFINE(preload::MallocFigures<size_t>, mallinfo2) {
+  STICKY_PASS_ON(sticky_mallinfo2, "mallinfo2");
   return preload::malloc_figures<size_t>();
 }
 
 STICKY_DEFINE(void, malloc_stats) {
+  STICKY_PASS_ON(sticky_malloc_stats, "malloc_stats");
   const heap::Statistics total = runtime::statistics_of_all_heaps();
+  // As in glibc, this is no cancellation point.
+  int before = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
   (void)fprintf(stderr,
                 "Total (incl. mmap):\nsystem bytes     = %10zu\nin use bytes     = %10zu\n"
                 "mmap regions     = %10zu\nmmap bytes       = %10zu\n",
                 total.active_bytes + total.spare_bytes, total.allocated_bytes, total.large_objects,
                 total.large_bytes);
+  pthread_setcancelstate(before, &before);
 }
 
-STICKY_DEFINE(int, malloc_trim, size_t /*pad*/) { return runtime::trim_all_heaps() ? 1 : 0; }
+STICKY_DEFINE(int, malloc_trim, size_t pad) {
+  STICKY_PASS_ON(sticky_malloc_trim, "malloc_trim", pad);
+  return runtime::trim_all_heaps() ? 1 : 0;
+}
 
 // The parameters tune glibc's heap, which serves only in mode=off. It judges their values in any
 // mode.
 STICKY_DEFINE(int, mallopt, int parameter, int value) {
+  STICKY_PASS_ON(sticky_mallopt, "mallopt", parameter, value);
   const auto libc_mallopt = reinterpret_cast<int (*)(int, int)>(os::libc_symbol("mallopt"));
   return libc_mallopt != nullptr ? libc_mallopt(parameter, value) : 1;
 }

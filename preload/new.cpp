@@ -52,7 +52,7 @@ STICKY_NOINLINE void* new_or_throw(size_t size, size_t alignment, Origin origin,
                                    runtime::Site caller) {
   for (;;) {
     if (void* const object = try_new(size, alignment, origin, caller)) return object;
-    const NewHandler handler = current_new_handler();
+    const NewHandler handler = current_new_handler(caller.caller);
     if (handler == nullptr) throw_bad_alloc();
     handler();
   }
@@ -88,7 +88,7 @@ STICKY_NOINLINE void* array_new(size_t size, size_t alignment, runtime::Site cal
 void* new_or_null(size_t size, size_t alignment, Origin origin, runtime::Site caller) {
   if (!replaced()) {
     void* const object = try_new(size, std::max<size_t>(alignment, 1), origin, caller);
-    if (object != nullptr || current_new_handler() == nullptr) return object;
+    if (object != nullptr || current_new_handler(caller.caller) == nullptr) return object;
   }
   return null_on_throw(origin == Origin::array_new ? global_array_new : global_new, size,
                        alignment);

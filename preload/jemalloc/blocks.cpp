@@ -1,6 +1,7 @@
 // mallocx and its kin. There is one heap, so the arena and cache bits of the flags mean nothing.
 #include <algorithm>
 
+#include "next.h"
 #include "os/libc.h"
 #include "runtime/allocate.h"
 
@@ -38,11 +39,13 @@ void* with_slack_zeroed(void* block, size_t used, int flags) {
 extern "C" {
 
 STICKY_EXPORT void* mallocx(size_t size, int flags) {
+  STICKY_PASS_ON(mallocx, "mallocx", size, flags);
   return with_slack_zeroed(runtime::allocate(request_of(size, flags), STICKY_CALLER()), size,
                            flags);
 }
 
 STICKY_EXPORT void* rallocx(void* block, size_t size, int flags) {
+  STICKY_PASS_ON(rallocx, "rallocx", block, size, flags);
   const heap::Request request = request_of(size, flags);
   void* const result = block != nullptr ? runtime::reallocate(block, request, STICKY_CALLER())
                                         : runtime::allocate(request, STICKY_CALLER());
@@ -50,6 +53,7 @@ STICKY_EXPORT void* rallocx(void* block, size_t size, int flags) {
 }
 
 STICKY_EXPORT size_t xallocx(void* block, size_t size, size_t extra, int flags) {
+  STICKY_PASS_ON(xallocx, "xallocx", block, size, extra, flags);
   if (size > kLargestSize || address_of(block) % alignment_of(flags) != 0) {
     return runtime::usable_size(block);
   }
@@ -62,16 +66,19 @@ STICKY_EXPORT size_t xallocx(void* block, size_t size, size_t extra, int flags) 
   return result;
 }
 
-STICKY_EXPORT size_t sallocx(const void* block, int /*flags*/) {
+STICKY_EXPORT size_t sallocx(const void* block, int flags) {
+  STICKY_PASS_ON(sallocx, "sallocx", block, flags);
   return runtime::usable_size(block);
 }
 
-STICKY_EXPORT void dallocx(void* block, int /*flags*/) {
+STICKY_EXPORT void dallocx(void* block, int flags) {
+  STICKY_PASS_ON(dallocx, "dallocx", block, flags);
   runtime::release(block, {.call = "dallocx"});
 }
 
 // Any size from the one requested to the one granted is right.
-STICKY_EXPORT void sdallocx(void* block, size_t size, int /*flags*/) {
+STICKY_EXPORT void sdallocx(void* block, size_t size, int flags) {
+  STICKY_PASS_ON(sdallocx, "sdallocx", block, size, flags);
   if (STICKY_UNLIKELY(load_relaxed(granted_extra)) && size < runtime::usable_size(block)) {
     size = runtime::kUnknownSize;
   }
@@ -80,6 +87,7 @@ STICKY_EXPORT void sdallocx(void* block, size_t size, int /*flags*/) {
 
 // Guard bytes begin right after the requested size, so nothing is rounded up.
 STICKY_EXPORT size_t nallocx(size_t size, int flags) {
+  STICKY_PASS_ON(nallocx, "nallocx", size, flags);
   return size <= kLargestSize && alignment_of(flags) <= kLargestSize ? size : 0;
 }
 

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "controls.h"
+#include "next.h"
 
 namespace sticky::jemalloc {
 namespace {
@@ -70,16 +71,19 @@ extern "C" {
 
 STICKY_EXPORT int mallctl(const char* name, void* old_value, size_t* old_size, void* new_value,
                           size_t new_size) {
+  STICKY_PASS_ON(mallctl, "mallctl", name, old_value, old_size, new_value, new_size);
   std::array<size_t, kLongestMib> storage;
   return serve(parse(name, storage), {old_value, old_size, new_value, new_size, 0});
 }
 
 STICKY_EXPORT int mallctlbymib(const size_t* mib, size_t size, void* old_value, size_t* old_size,
                                void* new_value, size_t new_size) {
+  STICKY_PASS_ON(mallctlbymib, "mallctlbymib", mib, size, old_value, old_size, new_value, new_size);
   return serve({mib, size}, {old_value, old_size, new_value, new_size, 0});
 }
 
 STICKY_EXPORT int mallctlnametomib(const char* name, size_t* result, size_t* size) {
+  STICKY_PASS_ON(mallctlnametomib, "mallctlnametomib", name, result, size);
   std::array<size_t, kLongestMib> storage;
   const Mib mib = parse(name, storage);
   const auto leads_to = [mib](const Control& control) {

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "figures.h"
+#include "next.h"
 #include "os/text.h"
 
 // A program that links jemalloc may set this to redirect the output.
@@ -48,6 +49,7 @@ void write_text(os::TextWriter& out, bool with_version) {
 
 extern "C" STICKY_EXPORT void malloc_stats_print(void (*write)(void*, const char*), void* context,
                                                  const char* options) {
+  STICKY_PASS_ON(malloc_stats_print, "malloc_stats_print", write, context, options);
   const std::string_view letters = options != nullptr ? options : "";
   const bool with_version = letters.find('g') == std::string_view::npos;
   advance_epoch();

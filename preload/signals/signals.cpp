@@ -2,7 +2,8 @@
 #include <cerrno>
 #include <csignal>
 
-#include "os/libc.h"
+#include "define.h"
+#include "next.h"
 #include "runtime/signals/hiding.h"
 #include "runtime/signals/late_faults.h"
 
@@ -11,33 +12,7 @@ namespace {
 
 using Handler = void (*)(int);
 using Sigaction = struct sigaction;
-
-enum Call : uint8_t { set_action, set_bsd, set_sysv, set_or_hold, ignore, set_mask, kCallCount };
-constexpr const char* kNames[kCallCount] = {"sigaction", "signal",    "sysv_signal",
-                                            "sigset",    "sigignore", "sigprocmask"};
-
-struct NextCalls {
-  void* functions[kCallCount];
-};
-constinit os::Sealed<NextCalls> next_calls{};
-constinit bool claimed = false;
-constinit bool filled = false;
-
-// These calls are made in signal handlers and after vfork, so none waits for another.
-template <typename Function>
-Function next(Call call) {
-  if (!load_acquire(filled)) {
-    if (__atomic_exchange_n(&claimed, true, __ATOMIC_RELAXED)) {
-      void* function = nullptr;
-      os::next_libc_symbols({&kNames[call], 1}, &function);
-      return reinterpret_cast<Function>(function);
-    }
-    os::next_libc_symbols(kNames, next_calls.functions);
-    next_calls.seal();
-    store_release(filled, true);
-  }
-  return reinterpret_cast<Function>(next_calls.functions[call]);
-}
+using preload::Next;
 
 void convert(Sigaction& action, runtime::Action (*change)(runtime::Action)) {
   const runtime::Action result = change(
@@ -47,7 +22,7 @@ void convert(Sigaction& action, runtime::Action (*change)(runtime::Action)) {
 }
 
 int exchange_action(int signal, const Sigaction* action, Sigaction* old) {
-  const auto exchange = next<int (*)(int, const Sigaction*, Sigaction*)>(set_action);
+  auto* const exchange = Next("sigaction").as<int(int, const Sigaction*, Sigaction*)>();
   if (!runtime::is_hidden(signal)) return exchange(signal, action, old);
   Sigaction hidden;
   if (action != nullptr) {
@@ -61,8 +36,8 @@ int exchange_action(int signal, const Sigaction* action, Sigaction* old) {
 }
 
 // Each libc has its own flags for these calls, so it is left to set them.
-Handler exchange_handler(Call call, int signal, Handler handler) {
-  const auto exchange = next<Handler (*)(int, Handler)>(call);
+Handler exchange_handler(Next call, int signal, Handler handler) {
+  auto* const exchange = call.as<Handler(int, Handler)>();
   if (exchange == nullptr) {
     errno = ENOSYS;
     return SIG_ERR;
@@ -81,7 +56,7 @@ int exchange_mask(int how, const sigset_t* mask, sigset_t* old) {
     *reinterpret_cast<uint64_t*>(&hidden) =
         runtime::hide_mask(how, *reinterpret_cast<const uint64_t*>(mask));
   }
-  const auto exchange = next<int (*)(int, const sigset_t*, sigset_t*)>(set_mask);
+  auto* const exchange = Next("sigprocmask").as<int(int, const sigset_t*, sigset_t*)>();
   const int result = exchange(how, mask != nullptr ? &hidden : nullptr, old);
   if (auto* const word = reinterpret_cast<uint64_t*>(old); result == 0 && word != nullptr) {
     *word = runtime::reveal_mask(*word);
@@ -92,63 +67,60 @@ int exchange_mask(int how, const sigset_t* mask, sigset_t* old) {
 
 }  // namespace
 
-// Named apart from libc's declarations, which differ between libcs and feature macros.
-#define STICKY_EXPORT_AS(name, result, ...)                     \
-  STICKY_EXPORT result exported_##name(__VA_ARGS__) asm(#name); \
-  result exported_##name(__VA_ARGS__)
-
-STICKY_EXPORT_AS(sigaction, int, int signal, const Sigaction* action, Sigaction* old) {
+STICKY_DEFINE(int, sigaction, int signal, const Sigaction* action, Sigaction* old) {
   return exchange_action(signal, action, old);
 }
 
-STICKY_EXPORT_AS(__sigaction, int, int signal, const Sigaction* action, Sigaction* old) {
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+STICKY_DEFINE(int, __sigaction, int signal, const Sigaction* action, Sigaction* old) {
   return exchange_action(signal, action, old);
 }
 
 #ifdef STICKY_LIBC_BIONIC
 // On 64-bit systems, its structure is sigaction's.
-STICKY_EXPORT_AS(sigaction64, int, int signal, const Sigaction* action, Sigaction* old) {
+STICKY_DEFINE(int, sigaction64, int signal, const Sigaction* action, Sigaction* old) {
   return exchange_action(signal, action, old);
 }
 #endif
 
-STICKY_EXPORT_AS(signal, Handler, int signal, Handler handler) {
-  return exchange_handler(set_bsd, signal, handler);
+STICKY_DEFINE(Handler, signal, int signal, Handler handler) {
+  return exchange_handler(Next("signal"), signal, handler);
 }
 
-STICKY_EXPORT_AS(bsd_signal, Handler, int signal, Handler handler) {
-  return exchange_handler(set_bsd, signal, handler);
+STICKY_DEFINE(Handler, bsd_signal, int signal, Handler handler) {
+  return exchange_handler(Next("signal"), signal, handler);
 }
 
-STICKY_EXPORT_AS(ssignal, Handler, int signal, Handler handler) {
-  return exchange_handler(set_bsd, signal, handler);
+STICKY_DEFINE(Handler, ssignal, int signal, Handler handler) {
+  return exchange_handler(Next("signal"), signal, handler);
 }
 
-STICKY_EXPORT_AS(sysv_signal, Handler, int signal, Handler handler) {
-  return exchange_handler(set_sysv, signal, handler);
+STICKY_DEFINE(Handler, sysv_signal, int signal, Handler handler) {
+  return exchange_handler(Next("sysv_signal"), signal, handler);
 }
 
 // What `signal` becomes in strict ISO C.
-STICKY_EXPORT_AS(__sysv_signal, Handler, int signal, Handler handler) {
-  return exchange_handler(set_sysv, signal, handler);
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+STICKY_DEFINE(Handler, __sysv_signal, int signal, Handler handler) {
+  return exchange_handler(Next("sysv_signal"), signal, handler);
 }
 
-STICKY_EXPORT_AS(sigset, Handler, int signal, Handler handler) {
-  return exchange_handler(set_or_hold, signal, handler);
+STICKY_DEFINE(Handler, sigset, int signal, Handler handler) {
+  return exchange_handler(Next("sigset"), signal, handler);
 }
 
-STICKY_EXPORT_AS(sigignore, int, int signal) {
-  const int result = next<int (*)(int)>(ignore)(signal);
+STICKY_DEFINE(int, sigignore, int signal) {
+  const int result = Next("sigignore").as<int(int)>()(signal);
   if (result == 0 && runtime::is_hidden(signal)) runtime::adopt(signal);
   return result;
 }
 
 #if defined(__aarch64__)
-STICKY_EXPORT_AS(sigprocmask, int, int how, const sigset_t* mask, sigset_t* old) {
+STICKY_DEFINE(int, sigprocmask, int how, const sigset_t* mask, sigset_t* old) {
   return exchange_mask(how, mask, old);
 }
 
-STICKY_EXPORT_AS(pthread_sigmask, int, int how, const sigset_t* mask, sigset_t* old) {
+STICKY_DEFINE(int, pthread_sigmask, int how, const sigset_t* mask, sigset_t* old) {
   const int saved_errno = errno;
   const int error = exchange_mask(how, mask, old) == 0 ? 0 : errno;
   errno = saved_errno;

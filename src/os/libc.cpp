@@ -8,9 +8,15 @@ void find_next_libc() {
   const auto find = []<typename Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(libc_symbol(name));
   };
+  load_libc_parts();
   find(next_libc.memcpy, "memcpy");
   find(next_libc.memset, "memset");
   find(next_libc.clock_gettime, "clock_gettime");
+#ifdef STICKY_LIBC_GLIBC
+  find(next_libc.find_object, "_dl_find_object");
+  find(next_libc.push_cleanup, "_pthread_cleanup_push");
+  find(next_libc.pop_cleanup, "_pthread_cleanup_pop");
+#endif
   next_libc.seal();
 }
 

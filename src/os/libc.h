@@ -15,6 +15,11 @@ struct NextLibc {
   void* (*memcpy)(void*, const void*, size_t);
   void* (*memset)(void*, int, size_t);
   int (*clock_gettime)(clockid_t, timespec*);
+  // Only glibc has the rest, and not every version.
+  int (*find_object)(void* address, void* result);
+  void (*push_cleanup)(void* record, void (*action)(void*), void* argument);
+  void (*pop_cleanup)(void* record, int run);
+  const void* parts[3];  // see load_libc_parts
 };
 extern STICKY_HIDDEN Sealed<NextLibc> next_libc;
 // Called by the library's constructor. Until then the entries are null.
@@ -29,35 +34,48 @@ void set_bytes(void* to, uint8_t value, size_t size);
 // `environ`, or the block that the kernel passed if libc has not set that yet.
 char** environment_block();
 
+// Before 2.34, some of glibc is in libdl, libpthread and libutil. This loads them, for libc_symbol.
+void load_libc_parts();
+
 // Finds `name` in libc itself, passing over other preloads and claim_malloc_symbols; or null.
 // Never calls malloc. With glibc it takes no lock either.
 void* libc_symbol(const char* name);
 // The same for several names, except that a wrapper between us and libc counts.
 void next_libc_symbols(std::span<const char* const> names, void** found);
+// For start-up: the definition that ours hides, in whatever library; or null.
+void* hidden_symbol(const char* name);
+// For start-up: the definition of one of libc's names that the program would have without us.
+void* symbol_without_us(const char* name);
 
-// Whose symbols to claim besides those of allocators such as jemalloc.
-struct ClaimScope {
-  bool libc;
-  bool cxx_runtime;  // its new and delete end in malloc anyway, but hide how a block was made
-};
-// Makes lookups that pass us by (RTLD_DEEPBIND, dlsym on libc) find our functions all the same.
-// Call it once, no later than the first allocation. It does not allocate.
-void claim_malloc_symbols(ClaimScope scope);
+// For start-up: the name of the module ("" for the program) that is to have the heap, or null if we
+// are. That is one whose malloc stands before ours, or a sanitizer's runtime.
+const char* other_malloc();
+
+// Makes lookups that pass us by (RTLD_DEEPBIND, dlsym on libc) find our functions all the same, in
+// libc and in allocators such as jemalloc. The C++ runtime's new and delete end in malloc anyway,
+// but hide how a block was made. Call it once, no later than the first allocation. It does not
+// allocate.
+void claim_malloc_symbols(bool cxx_runtime_too);
 // Null unless that failed; then a sentence with the cause and the way out.
 const char* split_heap_note();
 
 // Registers fork handlers with libc, passing over our own wrapper.
 bool register_fork_handlers(void (*prepare)(), void (*parent)(), void (*child)());
+// True only if the process is known never to have had a second thread.
+bool is_single_threaded();
 
 // The locks that fork takes after the last prepare handler, and under which libc may allocate.
 // They must be taken ahead of ours.
 void lock_libc_for_fork();
 void unlock_libc_after_fork(bool in_child);
 
-// Whether a pointer that is not ours came from libc's malloc, and so belongs to libc's free.
+// Whether libc's aligned_alloc fails for an alignment that is no power of two.
+bool refuses_odd_alignment();
+
+// Whether a pointer that is not ours may have come from libc's malloc, and so belongs to its free.
 bool libc_heap_owns(const void* pointer);
 // A test of a few instructions, for hot paths: libc's malloc has not been called, so libc_heap_owns
-// need not be. It overlooks only a process whose one use of it was a large __libc_memalign.
+// need not be.
 bool libc_heap_is_idle();
 
 // Sends one line, without its newline, to the system's log where stderr leads nowhere (logcat).

@@ -1,11 +1,16 @@
+#include <dlfcn.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "os/libc.h"
+#include "os/libc_glibc_symbols.h"
 #include "os/text.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
 extern void* __libc_stack_end;
+extern void* __curbrk;
 void _IO_list_lock();
 void _IO_list_unlock();
 void _IO_list_resetlock();
@@ -21,10 +26,34 @@ char** environment_block() {
   return reinterpret_cast<char**>(block + block[0] + 2);
 }
 
+void load_libc_parts() {
+  const auto load =
+      reinterpret_cast<void* (*)(const char*, int)>(libc_symbol("__libc_dlopen_mode"));
+  if (load == nullptr) return;
+  size_t count = 0;
+  for (const char* const part : {"libpthread.so.0", "libdl.so.2", "libutil.so.1"}) {
+    next_libc.parts[count++] = load(part, RTLD_LAZY);
+  }
+}
+
 bool register_fork_handlers(void (*prepare)(), void (*parent)(), void (*child)()) {
   using Register = int (*)(void (*)(), void (*)(), void (*)(), void*);
   const auto add = reinterpret_cast<Register>(libc_symbol("__register_atfork"));
   return add != nullptr && add(prepare, parent, child, nullptr) == 0;
+}
+
+bool is_single_threaded() {
+  // The program may have a copy of the variable, and libc then writes to that.
+  if (const void* const flag = first_symbol("__libc_single_threaded")) {
+    return *static_cast<const char*>(flag) != 0;
+  }
+  // Before 2.32, fork itself goes by this field of the thread's descriptor.
+#if defined(__x86_64__)
+  constexpr size_t kMultipleThreads = 24;
+#else
+  constexpr size_t kMultipleThreads = 0;
+#endif
+  return *pointer_to<const int>(pthread_self() + kMultipleThreads) == 0;
 }
 
 // The list lock is recursive, so fork can take it again.
@@ -36,6 +65,23 @@ void unlock_libc_after_fork(bool in_child) {
   } else {
     _IO_list_unlock();
   }
+}
+
+// Both came with glibc 2.38.
+bool refuses_odd_alignment() { return libc_symbol("strlcpy") != nullptr; }
+
+// The first malloc takes its thread's cache from the main arena, and so asks for the break.
+bool libc_heap_is_idle() { return load_relaxed(__curbrk) == nullptr; }
+
+// All of libc's names for its malloc lead to ours, so in most processes it is never called. Where
+// it has been, the verdict is left to libc's free.
+bool libc_heap_owns(const void* /*pointer*/) {
+  static constinit bool used = false;
+  if (load_relaxed(used)) return true;
+  const auto figures = reinterpret_cast<struct mallinfo (*)()>(libc_symbol("mallinfo"))();
+  if (figures.arena == 0 && figures.hblks == 0) return false;
+  store_relaxed(used, true);
+  return true;
 }
 
 void log_line(std::string_view /*line*/) {}

@@ -14,10 +14,32 @@ namespace {
 
 // Every call that takes or gives a block. libc's reallocarray goes through realloc.
 constexpr std::array kAllocationCalls = {
-    "malloc",     "free",    "calloc",  "realloc",  "posix_memalign",     "aligned_alloc",
-    "memalign",   "valloc",  "pvalloc", "mallocx",  "malloc_usable_size", "rallocx",
-    "xallocx",    "sallocx", "dallocx", "sdallocx", "free_aligned_sized", "nallocx",
+    "malloc",
+    "free",
+    "calloc",
+    "realloc",
+    "posix_memalign",
+    "aligned_alloc",
+    "memalign",
+    "valloc",
+    "pvalloc",
+    "mallocx",
+    "malloc_usable_size",
+    "rallocx",
+    "xallocx",
+    "sallocx",
+    "dallocx",
+    "sdallocx",
+    "free_aligned_sized",
+    "nallocx",
     "free_sized",
+    "__libc_malloc",
+    "__libc_calloc",
+    "__libc_realloc",
+    "__libc_free",
+    "__libc_memalign",
+    "__libc_valloc",
+    "__libc_pvalloc",
 };
 
 struct Claim {
@@ -32,9 +54,7 @@ int protection_at(uintptr_t address) {
     uintptr_t address;
     int protection;
   } search{address, -1};
-  // A program may wrap this call with code that allocates.
-  const auto iterate = reinterpret_cast<decltype(&dl_iterate_phdr)>(libc_symbol("dl_iterate_phdr"));
-  iterate(
+  dl_iterate_phdr(
       [](dl_phdr_info* module, size_t, void* context) {
         auto& state = *static_cast<Search*>(context);
         for (const Elf64_Phdr& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
@@ -109,21 +129,10 @@ class Redirection {
   uintptr_t highest_ = 0;
 };
 
-bool is_first_malloc(const link_map* own) {
-  if (own == nullptr) return false;
-  for (const link_map* module = first_module(); module != own; module = module->l_next) {
-    if (SymbolTable(*module).find("malloc") != nullptr) return false;
-  }
-  return true;
-}
-
 // Returns why it could not be done, or null.
-const char* redirect_later_modules(ClaimScope scope) {
+const char* redirect_later_modules(bool cxx_runtime_too) {
   const link_map* const own = own_module_before_libc();
-  if (!is_first_malloc(own)) {
-    return "another malloc comes first in this process, so plugins opened with RTLD_DEEPBIND keep "
-           "libc's heap; put libstickymalloc.so first in LD_PRELOAD, or use mode=off";
-  }
+  if (own == nullptr) return nullptr;
   const SymbolTable libc(*libc_module());
   for (size_t i = 0; i < kAllocationCalls.size(); i++) {
     if (const Elf64_Sym* const symbol = libc.find(kAllocationCalls[i])) {
@@ -134,12 +143,11 @@ const char* redirect_later_modules(ClaimScope scope) {
   bool complete = true;
   // No other thread can be changing the list: to start one, or to open a module, is to allocate.
   for (const link_map* module = own->l_next; module != nullptr; module = module->l_next) {
-    if (module == libc_module() && !scope.libc) continue;
     const SymbolTable table(*module);
     const bool is_allocator = table.find("malloc") != nullptr;
     Redirection redirection(ours, table);
     if (is_allocator) redirection.add_allocation_calls();
-    if ((is_allocator || scope.cxx_runtime) && table.find("_Znwm") != nullptr) {
+    if ((is_allocator || cxx_runtime_too) && table.find("_Znwm") != nullptr) {
       redirection.add_operators();
     }
     complete &= redirection.apply();
@@ -151,8 +159,8 @@ const char* redirect_later_modules(ClaimScope scope) {
 
 }  // namespace
 
-void claim_malloc_symbols(ClaimScope scope) {
-  claim.failure = redirect_later_modules(scope);
+void claim_malloc_symbols(bool cxx_runtime_too) {
+  claim.failure = redirect_later_modules(cxx_runtime_too);
   claim.seal();
 }
 

@@ -5,12 +5,16 @@
 #include <sys/ifunc.h>
 #endif
 
+#include <algorithm>
+#include <array>
+
 #include "os/libc.h"
 
 namespace sticky::os {
 namespace {
 
 constexpr uint16_t kHiddenVersion = 0x8000;
+constexpr std::array kBasicCalls = {"malloc", "calloc", "realloc", "free", "memalign"};
 
 // DT_GNU_HASH: four words, a Bloom filter, the buckets, and a word for each hashed symbol whose
 // lowest bit ends a chain.
@@ -41,10 +45,19 @@ void* run_resolver(uintptr_t resolver) {
 #endif
 }
 
-void* symbol_in(const link_map& module, const char* name) {
-  const SymbolTable table(module);
+void* symbol_in(const link_map* module, const char* name) {
+  if (module == nullptr) return nullptr;
+  const SymbolTable table(*module);
   const Elf64_Sym* const symbol = table.find(name);
   return symbol != nullptr ? table.address(*symbol) : nullptr;
+}
+
+// Searches the list from `module` on, up to and including `last`, or to its end.
+void* search(const link_map* module, const link_map* last, const char* name) {
+  for (; module != nullptr; module = module == last ? nullptr : module->l_next) {
+    if (void* const symbol = symbol_in(module, name)) return symbol;
+  }
+  return nullptr;
 }
 
 // Threads that race to find it store the same value.
@@ -54,9 +67,11 @@ constinit const link_map* known_libc = nullptr;
 
 SymbolTable::SymbolTable(const link_map& module) : base_(module.l_addr) {
   for (const Elf64_Dyn* entry = module.l_ld; entry != nullptr && entry->d_tag != DT_NULL; entry++) {
-    // The loader relocates these entries only where the section is writable.
+    // The loader relocates these entries only where the section is writable. gVisor links its
+    // vDSO in the kernel's half of the addresses, hence the sign.
     const uintptr_t value = entry->d_un.d_ptr;
-    const uintptr_t address = value < base_ ? value + base_ : value;
+    const uintptr_t address =
+        static_cast<intptr_t>(value) < static_cast<intptr_t>(base_) ? value + base_ : value;
     if (entry->d_tag == DT_SYMTAB) symbols_ = pointer_to<Elf64_Sym>(address);
     if (entry->d_tag == DT_STRTAB) strings_ = pointer_to<char>(address);
     if (entry->d_tag == DT_STRSZ) strings_size_ = value;
@@ -137,25 +152,58 @@ const link_map* own_module_before_libc() {
   return nullptr;
 }
 
+// All that stands before libc came with the program, so no thread can unload it meanwhile.
+void* first_symbol(const char* name) { return search(first_module(), libc_module(), name); }
+
 void* libc_symbol(const char* name) {
-  if (void* const original = unclaimed_libc_symbol(name)) return original;
-  const link_map* const libc = libc_module();
-  return libc != nullptr ? symbol_in(*libc, name) : nullptr;
+  void* symbol = unclaimed_libc_symbol(name);
+  if (symbol == nullptr) symbol = symbol_in(libc_module(), name);
+  for (const void* const part : next_libc.parts) {
+    if (symbol == nullptr) symbol = symbol_in(static_cast<const link_map*>(part), name);
+  }
+  return symbol;
 }
 
 void next_libc_symbols(std::span<const char* const> names, void** found) {
   for (size_t i = 0; i < names.size(); i++) found[i] = nullptr;
   const link_map* const libc = libc_module();
   const link_map* const own = own_module_before_libc();
-  // All that stands before libc came with the program, so no thread can unload it meanwhile.
-  for (const link_map* module = own != nullptr ? own->l_next : libc; module != nullptr;
-       module = module == libc ? nullptr : module->l_next) {
+  for (const link_map* module = own != nullptr ? own->l_next : libc; module != libc;
+       module = module->l_next) {
     const SymbolTable table(*module);
     for (size_t i = 0; i < names.size(); i++) {
       const Elf64_Sym* const symbol = found[i] == nullptr ? table.find(names[i]) : nullptr;
       if (symbol != nullptr) found[i] = table.address(*symbol);
     }
   }
+  for (size_t i = 0; i < names.size(); i++) {
+    if (found[i] == nullptr) found[i] = libc_symbol(names[i]);
+  }
+}
+
+void* hidden_symbol(const char* name) {
+  const link_map* const own = own_module_before_libc();
+  return own != nullptr ? search(own->l_next, nullptr, name) : first_symbol(name);
+}
+
+void* symbol_without_us(const char* name) {
+  void* const first = first_symbol(name);
+  return first == symbol_in(own_module_before_libc(), name) ? hidden_symbol(name) : first;
+}
+
+const char* other_malloc() {
+  bool is_before_us = true;
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+    const SymbolTable table(*module);
+    const auto defines = [&](const char* name) { return table.find(name) != nullptr; };
+    is_before_us = is_before_us && module->l_ld != _DYNAMIC;
+    if (is_before_us ? std::ranges::any_of(kBasicCalls, defines)
+                     : defines("__sanitizer_get_allocated_size")) {
+      return module->l_name;
+    }
+    if (module == libc_module()) break;
+  }
+  return nullptr;
 }
 
 }  // namespace sticky::os

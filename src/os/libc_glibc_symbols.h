@@ -43,6 +43,8 @@ const link_map* first_module();
 const link_map* libc_module();
 // This library, if it stands before libc; else null.
 const link_map* own_module_before_libc();
+// What the loader would find, for a name that libc may have; or null.
+void* first_symbol(const char* name);
 
 bool same_name(const char* first, const char* second);
 

@@ -10,7 +10,7 @@ core_sources += files(
   'text.cpp',
 )
 if libc == 'glibc'
-  core_sources += files('libc_glibc_claim.cpp', 'libc_glibc_heap.cpp', 'libc_glibc_symbols.cpp')
+  core_sources += files('libc_glibc_claim.cpp', 'libc_glibc_symbols.cpp')
 else
   core_sources += files('libc_dlsym.cpp')
 endif

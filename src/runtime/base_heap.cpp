@@ -19,14 +19,11 @@ bool take(Function& function, void* symbol) {
   return symbol != nullptr;
 }
 
-bool find_libc_heap(BaseHeap& heap) {
+bool find_heap(BaseHeap& heap, void* (*look_up)(const char*)) {
   heap = {};
-  return take(heap.malloc, os::libc_symbol("malloc")) &&
-         take(heap.calloc, os::libc_symbol("calloc")) &&
-         take(heap.memalign, os::libc_symbol("memalign")) &&
-         take(heap.realloc, os::libc_symbol("realloc")) &&
-         take(heap.free, os::libc_symbol("free")) &&
-         take(heap.usable_size, os::libc_symbol("malloc_usable_size"));
+  return take(heap.malloc, look_up("malloc")) && take(heap.calloc, look_up("calloc")) &&
+         take(heap.memalign, look_up("memalign")) && take(heap.realloc, look_up("realloc")) &&
+         take(heap.free, look_up("free")) && take(heap.usable_size, look_up("malloc_usable_size"));
 }
 
 bool find_mimalloc(BaseHeap& heap) {
@@ -40,7 +37,7 @@ bool find_mimalloc(BaseHeap& heap) {
     if (find(heap.malloc, "mi_malloc") && find(heap.calloc, "mi_calloc") &&
         find(heap.memalign, "mi_memalign") && find(heap.realloc, "mi_realloc") &&
         find(heap.free, "mi_free") && find(heap.usable_size, "mi_usable_size") &&
-        find(heap.collect, "mi_collect")) {
+        find(heap.collect, "mi_collect") && find(heap.holds, "mi_is_in_heap_region")) {
       heap.least_size = heap::kMinAlignment;
       return true;
     }
@@ -56,6 +53,15 @@ void install(BaseHeap heap) {
   base_heap.seal();
 }
 
+void install_found(void* (*look_up)(const char*), bool serves_all) {
+  BaseHeap heap{};
+  if (!find_heap(heap, look_up)) {
+    os::give_up("this mode cannot be had: libc's own malloc was not found");
+  }
+  heap.serves_all = serves_all;
+  install(heap);
+}
+
 bool base_is_libc() { return has_base_heap() && base_heap.collect == nullptr; }
 
 // mallinfo2 as glibc and bionic lay it out.
@@ -65,12 +71,7 @@ struct LibcFigures {
 
 }  // namespace
 
-void use_libc_as_base() {
-  BaseHeap heap{};
-  if (!find_libc_heap(heap))
-    os::give_up("this mode cannot be had: libc's own malloc was not found");
-  install(heap);
-}
+void leave_heap() { install_found(os::symbol_without_us, true); }
 
 void use_fastest_base() {
   BaseHeap heap{};
@@ -79,17 +80,17 @@ void use_fastest_base() {
   if (found) {
     install(heap);
   } else {
-    use_libc_as_base();
+    install_found(os::libc_symbol, false);
   }
 }
 
 bool find_foreign_heap(const void* pointer, BaseHeap& heap) {
-  if (has_base_heap() &&
-      (base_is_libc() || os::libc_heap_is_idle() || !os::libc_heap_owns(pointer))) {
+  if (has_base_heap() && (base_is_libc() || os::libc_heap_is_idle() || base_heap.holds(pointer) ||
+                          !os::libc_heap_owns(pointer))) {
     heap = base_heap;
     return true;
   }
-  return os::libc_heap_owns(pointer) && find_libc_heap(heap);
+  return os::libc_heap_owns(pointer) && find_heap(heap, os::libc_symbol);
 }
 
 void* allocate_from(const BaseHeap& heap, const heap::Request& request) {

@@ -1,5 +1,5 @@
-// The other allocator, which serves everything in mode=off and all that is not isolated in
-// mode=targeted. Until it is found, our own heap serves.
+// The other allocator. It serves all that is not isolated in mode=targeted, where our own heap
+// serves until it is found. It serves everything in mode=off, and behind another malloc.
 #pragma once
 
 #include <bit>
@@ -19,6 +19,8 @@ struct BaseHeap {
   void (*collect)(bool);  // mimalloc's only
   // mimalloc aligns blocks of up to 8 bytes to 8 only, and glibc's programs may count on 16.
   size_t least_size;
+  bool (*holds)(const void*);  // mimalloc's only; it may overlook a huge block
+  bool serves_all;
 
   [[nodiscard]] size_t size_for_realloc(size_t size) const {
     // mimalloc copies a large block whenever it grows, so that is made to happen in few steps.
@@ -31,7 +33,12 @@ extern STICKY_HIDDEN os::Sealed<BaseHeap> base_heap;
 
 STICKY_INLINE bool has_base_heap() { return load_acquire(base_heap.malloc) != nullptr; }
 
-void use_libc_as_base();
+// Whether the heap is left wholly to the allocator that the program would have without us.
+STICKY_INLINE bool leaves_heap() { return base_heap.serves_all; }
+
+// Makes that the base, for the calls that are built on malloc. malloc itself and its kin must go on
+// to the functions that ours hide, since the base may be a wrapper that calls ours.
+void leave_heap();
 // mimalloc if it can be loaded, else libc's malloc. Needs the loader.
 void use_fastest_base();
 

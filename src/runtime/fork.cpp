@@ -1,7 +1,10 @@
 #include "runtime/fork.h"
 
+#include <linux/futex.h>
+
 #include <cerrno>
 #include <csignal>
+#include <utility>
 
 #include "access/access.h"
 #include "heap/fork.h"
@@ -12,6 +15,8 @@
 #include "os/random.h"
 #include "os/syscall.h"
 #include "os/text.h"
+#include "report/kernel_action.h"
+#include "runtime/base_heap.h"
 #include "runtime/compiled/compiled.h"
 #include "runtime/signals/signals.h"
 #include "runtime/startup.h"
@@ -20,8 +25,16 @@
 namespace sticky::runtime {
 namespace {
 
+using report::signal_bit;
+
+// A handler that ran in the middle of a fork could neither allocate nor fork. Only the signals that
+// the thread brings on itself get through, since the kernel would kill it for a blocked one.
+constexpr uint64_t kHeldBack = ~(signal_bit(SIGSEGV) | signal_bit(SIGSYS) | signal_bit(SIGTRAP));
+
 // The forking thread's own, so that only its child finds the copy.
 struct Handover {
+  bool begun;
+  bool locked;
   uintptr_t backing;  // the child's heap to be
   bool copied;
   uint64_t signal_mask;
@@ -29,10 +42,14 @@ struct Handover {
 };
 STICKY_TLS Handover handover;
 
-constinit os::Lock handler_list_lock;
+constinit os::Lock barrier_lock;
+constinit uint32_t turn_is_taken = 0;
+STICKY_TLS bool has_turn;
 constinit bool handlers_registered = false;
 
 bool aliased() { return tag::roots.carrier == tag::Carrier::alias; }
+
+bool threads_share_heap() { return !os::is_single_threaded() && !leaves_heap(); }
 
 bool reserve_backing() {
   if (handover.backing == 0) handover.backing = tag::alias::map_backing();
@@ -49,7 +66,6 @@ void drop_backing() {
 // the copy, so SIGSEGV must be deliverable there, on a stack that is not in the heap.
 void begin_handover(void (*copy)(uintptr_t backing)) {
   hold_fault_handler();
-  handover.signal_mask = os::set_signal_mask(~(uint64_t{1} << (SIGSEGV - 1)));
   const stack_t none{.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};
   if (os::failed(os::sys(SYS_sigaltstack, &none, &handover.signal_stack)))
     handover.signal_stack = none;
@@ -76,31 +92,58 @@ void end_handover(bool in_child) {
   release_fault_handler();
 }
 
-void prepare() {
-  if (!ensure_started()) return;
-  lock_handler_list();
-  os::lock_libc_for_fork();
+void lock_all() {
+  // Another allocator's handler has its locks by now, and libc may be waiting for those.
+  if (!leaves_heap()) {
+    barrier_lock.lock();
+    os::lock_libc_for_fork();
+  }
   access::lock_all();
   lock_compiled();
   isolate::lock_all();
   heap::lock_all();
-  if (aliased()) begin_handover(heap::copy_heap_to);
 }
 
-void finish(bool in_child) {
-  if (!ensure_started()) return;
-  if (aliased()) end_handover(in_child);
-  if (in_child) {
-    heap::forget_other_threads();
-    os::reseed_random();
-  }
+void unlock_all(bool in_child) {
   heap::unlock_all();
   isolate::unlock_all();
   unlock_compiled();
   access::unlock_all();
-  os::unlock_libc_after_fork(in_child);
-  unlock_handler_list();
-  if (aliased()) os::set_signal_mask(handover.signal_mask);
+  if (!leaves_heap()) {
+    os::unlock_libc_after_fork(in_child);
+    barrier_lock.unlock();
+  }
+}
+
+// In a signal handler that has interrupted the library, nothing is locked. The child then has the
+// heap as it stands, in which the interrupted call can go on.
+void begin(bool (*lock)()) {
+  handover.signal_mask = os::set_signal_mask(kHeldBack);
+  handover.begun = true;
+  handover.locked = !os::Lock::any_is_held() && lock();
+  if (aliased()) begin_handover(handover.locked ? heap::copy_heap_to : heap::copy_window_to);
+}
+
+void finish(bool in_child, void (*unlock)(bool in_child)) {
+  const bool begun = std::exchange(handover.begun, false);
+  if (begun && aliased()) end_handover(in_child);
+  if (in_child && load_acquire(started)) {
+    turn_is_taken = has_turn ? 1 : 0;
+    heap::forget_other_threads();
+    os::reseed_random();
+  }
+  if (!begun) return;
+  if (handover.locked) unlock(in_child);
+  os::set_signal_mask(handover.signal_mask);
+}
+
+// As in glibc, a process with one thread needs no locks, and so no system call either.
+void prepare() {
+  if (!ensure_started() || (os::is_single_threaded() && !aliased())) return;
+  begin([] {
+    lock_all();
+    return true;
+  });
 }
 
 int fail_for_want_of_memory() {
@@ -112,16 +155,38 @@ int fail_for_want_of_memory() {
 
 void register_fork_handlers() {
   if (__atomic_exchange_n(&handlers_registered, true, __ATOMIC_ACQ_REL)) return;
-  if (!os::register_fork_handlers(prepare, [] { finish(false); }, [] { finish(true); })) {
+  if (!os::register_fork_handlers(
+          prepare, [] { finish(false, unlock_all); }, [] { finish(true, unlock_all); })) {
     os::give_up("libc refuses our fork handlers");
   }
 }
 
-void lock_handler_list() { handler_list_lock.lock(); }
+ForkBarrier::ForkBarrier() : stands_(threads_share_heap()) {
+  if (stands_) barrier_lock.lock();
+}
 
-void unlock_handler_list() { handler_list_lock.unlock(); }
+ForkBarrier::~ForkBarrier() {
+  if (stands_) barrier_lock.unlock();
+}
+
+HandlerListTurn::HandlerListTurn() {
+  if (has_turn || !threads_share_heap()) return;
+  constexpr timespec kPatience{.tv_sec = 1, .tv_nsec = 0};
+  while (__atomic_exchange_n(&turn_is_taken, 1, __ATOMIC_ACQUIRE) != 0) {
+    if (os::sys(SYS_futex, &turn_is_taken, FUTEX_WAIT_PRIVATE, 1, &kPatience) == -ETIMEDOUT) return;
+  }
+  has_turn = taken_ = true;
+}
+
+HandlerListTurn::~HandlerListTurn() {
+  if (!taken_) return;
+  store_release(turn_is_taken, 0);
+  has_turn = false;
+  os::sys(SYS_futex, &turn_is_taken, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
 
 int with_child_heap(int (*make_child)(void*), void* argument) {
+  const HandlerListTurn turn;
   if (!ensure_started() || !aliased()) return make_child(argument);
   if (!reserve_backing()) return fail_for_want_of_memory();
   const int result = make_child(argument);
@@ -130,18 +195,13 @@ int with_child_heap(int (*make_child)(void*), void* argument) {
 }
 
 int fork_without_handlers(int (*make_child)()) {
-  if (!aliased()) return make_child();
-  if (!reserve_backing()) return fail_for_want_of_memory();
-  const bool locked = heap::try_lock_all();
-  begin_handover(locked ? heap::copy_heap_to : heap::copy_window_to);
-  const int child = make_child();
-  end_handover(child == 0);
-  if (child == 0) {
-    heap::forget_other_threads();
-    os::reseed_random();
+  if (aliased()) {
+    if (!reserve_backing()) return fail_for_want_of_memory();
+    // The caller may be a crash handler that has stopped the other threads.
+    begin(heap::try_lock_all);
   }
-  if (locked) heap::unlock_all();
-  os::set_signal_mask(handover.signal_mask);
+  const int child = make_child();
+  finish(child == 0, [](bool) { heap::unlock_all(); });
   return child;
 }
 

@@ -7,10 +7,32 @@ namespace sticky::runtime {
 // call does anything.
 void register_fork_handlers();
 
-// Keeps fork waiting while a program registers handlers, which libc does under a lock of its own
-// and with calls of malloc.
-void lock_handler_list();
-void unlock_handler_list();
+// For a call in which libc allocates under a lock that fork takes after the last prepare handler.
+// While one stands, other threads' forks wait before they lock the heap.
+class ForkBarrier {
+ public:
+  ForkBarrier();
+  ~ForkBarrier();
+  ForkBarrier(const ForkBarrier&) = delete;
+  ForkBarrier& operator=(const ForkBarrier&) = delete;
+
+ private:
+  bool stands_;
+};
+
+// Keeps the registration of fork handlers apart from whole calls of fork. libc grows its list with
+// malloc, under a lock that fork needs after ours are taken, and from glibc 2.36 on fork reads the
+// list without that lock. A handler may depend on a thread that waits here, so none waits for long.
+class HandlerListTurn {
+ public:
+  HandlerListTurn();
+  ~HandlerListTurn();
+  HandlerListTurn(const HandlerListTurn&) = delete;
+  HandlerListTurn& operator=(const HandlerListTurn&) = delete;
+
+ private:
+  bool taken_ = false;
+};
 
 // Calls `make_child`, which is libc's fork or one of its kin. In `alias` it first makes sure that
 // the child's heap can be had, and else fails with ENOMEM.

@@ -35,22 +35,39 @@ using config::options;
 constinit os::Lock start_lock;
 STICKY_TLS bool starting;
 
+void say_heap_is_unprotected(const char* module) {
+  os::Text<> line;
+  line << "the heap is not protected: " << (module[0] != '\0' ? module : "the program")
+       << " has a malloc of its own";
+  os::say(line.view());
+}
+
 void start_once() {
   config::read_options(sticky_default_options != nullptr ? sticky_default_options() : nullptr);
   const bool off = options.mode == Mode::off;
+  const char* const other_malloc = os::other_malloc();
+  const bool leaves = off || other_malloc != nullptr;
+  if (leaves) options.sample = 0;
   const size_t own_tag_sites = off ? 0 : isolate::start();
   const heap::Settings settings = enter_mode(find_compiled_features(), own_tag_sites);
   if (!heap::start(settings)) os::give_up("there is no memory for the heap's own data");
   config::seal_options();
 
-  routes.watches_sites = !off && isolate::watches_sites();
+  routes.watches_sites = !leaves && isolate::watches_sites();
   routes.seal();
-  if (!off && options.mode != Mode::targeted) base_heap.seal();
+  if (leaves) {
+    leave_heap();
+  } else {
+    if (options.mode != Mode::targeted) base_heap.seal();
+    os::claim_malloc_symbols(options.allocator_mismatch);
+  }
   report::set_fatal_hook(heap::abandon_own_caches);
   if (!off) install_fault_handler();
   report::start();
-  os::claim_malloc_symbols({.libc = !off, .cxx_runtime = options.allocator_mismatch});
   if (options.verbose) announce_mode();
+  if (!off && leaves && (options.verbose || options.policy[0] != '\0')) {
+    say_heap_is_unprotected(other_malloc);
+  }
 }
 
 }  // namespace
@@ -67,8 +84,7 @@ bool start() {
     starting = false;
     store_release(started, true);
   }
-  // These may allocate.
-  if (first && options.mode == Mode::off) use_libc_as_base();
+  // This may allocate.
   if (first) register_fork_handlers();
   errno = saved_errno;
   return true;
@@ -78,7 +94,7 @@ void finish_startup() {
   const int saved_errno = errno;
   os::find_next_libc();
   ensure_started();
-  if (options.mode == Mode::targeted) use_fastest_base();
+  if (options.mode == Mode::targeted && !leaves_heap()) use_fastest_base();
   // Not earlier: the first allocation may come from inside atexit.
   report::watch_exit();
   if (options.stats) print_statistics_at_exit();

@@ -225,6 +225,10 @@ static void string_exact_fit(void) {
   }
 }
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 /* The statistics calls describe the heap that is in use, and the tuning calls are harmless. */
 static void introspection(void) {
   mallopt(M_ARENA_MAX, 2);

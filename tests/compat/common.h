@@ -64,6 +64,11 @@ static inline size_t opaque(size_t v) {
   return v;
 }
 
+/* Asks libc itself, since the library offers some calls that an older one lacks. */
+static inline int libc_has(const char* name) {
+  return dlsym(dlopen("libc.so.6", RTLD_NOW), name) != NULL;
+}
+
 static inline uint32_t rnd(uint32_t* s) {
   *s = *s * 1664525u + 1013904223u;
   return *s >> 8;

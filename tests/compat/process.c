@@ -203,8 +203,9 @@ static void fork_no_handlers(void) {
                                      "a child of clone wrote to the parent",
                                      "a child of syscall(SYS_clone) wrote to the parent"};
   struct blocks b = make_blocks(1);
-  for (int how = 0; how < 3; how++) {
-    pid_t pid = how == 0   ? _Fork()
+  pid_t (*bare_fork)(void) = dlsym(RTLD_DEFAULT, "_Fork");
+  for (int how = libc_has("_Fork") ? 0 : 1; how < 3; how++) {
+    pid_t pid = how == 0   ? bare_fork()
                 : how == 1 ? clone(scribble, stack + sizeof stack, SIGCHLD, &b)
                            : syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     CHECK(pid >= 0);
@@ -241,14 +242,18 @@ static void vfork_and_spawn(void) {
   expect_blocks(&b, 1, "spawning changed the heap");
 }
 
+static void close_all_but_streams(void) {
+  for (int fd = 3; fd < 1024; fd++) close(fd);
+}
+
 /* Closes every descriptor above 2, reuses the numbers for a file of its own, then detaches. */
 static void daemon_closes_fds(void) {
   int* verdict = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   struct blocks b = make_blocks(5);
-  closefrom(3);
+  close_all_but_streams();
   void** held = alloc_bulk(12 * MB);
   check_fork(0);
-  closefrom(3);
+  close_all_but_streams();
   int own = memfd_create("journal", 0);
   char page[4096];
   CHECK(own == 3 && write(own, memset(page, 'j', sizeof page), sizeof page) == sizeof page);
@@ -286,7 +291,7 @@ static void daemon_closes_fds(void) {
  * (unshare and setns insist on that) and passes no stray descriptor through exec. */
 static void clean_start(void) {
   if (!restarted()) {
-    closefrom(3);
+    close_all_but_streams();
     close(0);
     close(1);
     restart();

@@ -39,6 +39,11 @@ def test_native(native, mode, case):
     case.assert_passes(native, f"mode={mode}")
 
 
+@pytest.mark.parametrize("case", ALL_CASES, ids=str)
+def test_other_glibc(other_glibc, case):
+    case.assert_passes(other_glibc, None)
+
+
 @pytest.mark.parametrize("case", API_CASES, ids=str)
 @pytest.mark.parametrize("options", ["mte_check=sync", "mte_check=sync:neighbours=2"])
 def test_mte(arm64, case, options):

@@ -1,4 +1,4 @@
-/* Frees blocks of glibc's own heap, and then, if asked, something that is in no heap. */
+/* Frees blocks of glibc's own heap or, if asked, something that is in no heap. */
 #include <malloc.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -9,20 +9,19 @@
 #include "expect.h"
 
 void* __libc_malloc(size_t);
-void* __libc_memalign(size_t, size_t);
+extern void* (*early_malloc)(size_t);
 
 static void* use_libc_blocks(void* unused) {
   for (size_t size = 1; size < 50 << 20; size *= 7) {
-    char* block = memset(__libc_malloc(size), 'x', size);
+    char* block = memset(early_malloc(size), 'x', size);
     EXPECT(malloc_usable_size(block) >= size);
     block = realloc(block, 2 * size);
     EXPECT(block[size - 1] == 'x');
     free(block);
-    free(__libc_memalign(8192, size));
   }
-  void* const first = __libc_malloc(200);
+  void* const first = early_malloc(200);
   free(first);
-  EXPECT(__libc_malloc(200) == first);
+  EXPECT(early_malloc(200) == first);
   return unused;
 }
 
@@ -35,10 +34,6 @@ static void* imitation(size_t* words) {
 int main(int argc, char** argv) {
   static _Alignas(16) size_t global[8];
   _Alignas(16) size_t local[8];
-  pthread_t thread;
-  use_libc_blocks(NULL);
-  EXPECT(pthread_create(&thread, NULL, use_libc_blocks, NULL) == 0 &&
-         pthread_join(thread, NULL) == 0);
 #define IS(name) (argc == 2 && strcmp(argv[1], name) == 0)
   if (IS("global")) free(imitation(global));
   if (IS("stack")) free(imitation(local));
@@ -47,5 +42,9 @@ int main(int argc, char** argv) {
   if (IS("wild")) free((void*)(uintptr_t)0x10000000010);
   if (IS("tiny")) free((void*)(uintptr_t)16);
   if (IS("interior")) free((char*)memset(__libc_malloc(100), 0, 100) + 32);
+  pthread_t thread;
+  use_libc_blocks(NULL);
+  EXPECT(pthread_create(&thread, NULL, use_libc_blocks, NULL) == 0 &&
+         pthread_join(thread, NULL) == 0);
   return 0;
 }

@@ -23,7 +23,8 @@ def test_blocks_cross_in_both_directions(native: Target, options: str, binding: 
     trade(native, binding, options=options).assert_clean()
 
 
-@pytest.mark.parametrize("options", MODES)
+# Without the library this program crashes, and so it does with mode=off.
+@pytest.mark.parametrize("options", MODES[:-1])
 def test_so_they_do_where_both_link_jemalloc(native: Target, options: str) -> None:
     trade(native, "now", "-ljemalloc", options=options).assert_clean()
 
@@ -58,19 +59,17 @@ def test_the_table_is_read_only_again(native: Target) -> None:
     assert writable_bytes(True) == writable_bytes(False) > 0
 
 
+def libc_heap(target: Target) -> Path:
+    early = target.compile(HERE / "deepbind_early.c", "-shared", "-fPIC")
+    return target.compile(HERE / "libc_heap.c", "-w", early)
+
+
 @pytest.mark.parametrize("options", ["", "mode=alias", "mode=targeted"])
 def test_libcs_own_blocks_go_back_to_it(native: Target, options: str) -> None:
-    native.run(native.compile(HERE / "libc_heap.c", "-w"), options=options).assert_clean()
+    native.run(libc_heap(native), options=options).assert_clean()
 
 
 @pytest.mark.parametrize("pointer", ["global", "stack", "mapping", "wild", "tiny", "interior"])
 def test_other_pointers_are_still_invalid(native: Target, pointer: str) -> None:
-    result = native.run(native.compile(HERE / "libc_heap.c", "-w"), pointer)
+    result = native.run(libc_heap(native), pointer)
     assert "RTLD_DEEPBIND" not in result.assert_report("invalid-free").stderr
-
-
-def test_a_report_says_when_plugins_were_not_redirected(native: Target) -> None:
-    front = native.compile(HERE / "front_malloc.c", "-shared", "-fPIC")
-    env = {"LD_PRELOAD": f"{front}:{native.library}"}
-    result = native.run(native.compile(HERE / "libc_heap.c", "-w"), "wild", env=env)
-    result.assert_report("invalid-free", "RTLD_DEEPBIND", "first in LD_PRELOAD")

@@ -43,7 +43,13 @@ def test_our_definitions_have_the_types_of_jemallocs_header(tmp_path: Path) -> N
         "#include <jemalloc/jemalloc.h>\n"
         + "".join(f'#include "{sources / n}.cpp"\n' for n in ("blocks", "mallctl", "stats_print"))
     )
-    flags = ["-std=c++20", "-fsyntax-only", '-DSTICKY_VERSION=""', f"-I{ROOT / 'src'}"]
+    flags = [
+        "-std=c++20",
+        "-fsyntax-only",
+        '-DSTICKY_VERSION=""',
+        f"-I{ROOT / 'src'}",
+        f"-I{ROOT / 'preload'}",
+    ]
     run("g++", *flags, unit).check()
 
 

@@ -1,12 +1,13 @@
 #include "runtime/signals/hiding.h"
 
-#include <sys/auxv.h>
 #include <ucontext.h>
 
 #include <array>
 #include <utility>
 
 #include "os/process.h"
+#include "os/random.h"
+#include "os/sealed.h"
 #include "report/kernel_action.h"
 #include "runtime/signals/faults.h"
 #include "runtime/signals/late_faults.h"
@@ -42,18 +43,21 @@ constinit int holds = 0;
 constinit bool ever_ignored = false;
 constinit bool watching = false;
 
-uint64_t secret() { return pointer_to<const uint64_t>(getauxval(AT_RANDOM))[1]; }
+struct Secret {
+  uint64_t value;
+};
+constinit os::Sealed<Secret> secret{};
 
 uint64_t pack(Action changes) {
   uint64_t record = changes.handler << kFlagBits;
   for (size_t i = 0; i < std::size(kChangeable); i++) {
     if ((changes.flags & kChangeable[i]) != 0) record |= uint64_t{1} << i;
   }
-  return record ^ secret();
+  return record ^ secret.value;
 }
 
 Action changes_of(size_t entry) {
-  const uint64_t record = load_acquire(records[entry]) ^ secret();
+  const uint64_t record = load_acquire(records[entry]) ^ secret.value;
   Action changes{.handler = record >> kFlagBits, .flags = 0};
   for (size_t i = 0; i < std::size(kChangeable); i++) {
     if (((record >> i) & 1) != 0) changes.flags |= kChangeable[i];
@@ -184,6 +188,8 @@ void die_on_return(int signal, void* context) {
 }
 
 void install_fault_handler() {
+  secret.value = os::random_secret();
+  secret.seal();
   start_hiding(SIGSEGV);
   expect_late_faults();
 }
