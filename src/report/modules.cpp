@@ -5,14 +5,13 @@
 #include <link.h>
 #include <sys/auxv.h>
 
+#include "os/libc.h"
 #include "os/memory.h"
 #include "os/syscall.h"
 #include "report/stack_reader.h"
 
 #if defined(STICKY_LIBC_GLIBC) && defined(DLFO_STRUCT_HAS_EH_DBASE)
 #define STICKY_HAS_FIND_OBJECT
-// Weak, so that the library also loads on a glibc older than the one it was built with.
-#pragma weak _dl_find_object
 #endif
 
 namespace sticky::report {
@@ -100,7 +99,7 @@ bool search_list(uintptr_t address, Module& module, bool late_too) {
 
 bool ask_loader(uintptr_t address, Module& module) {
   dl_find_object object;
-  if (_dl_find_object(pointer_to(address), &object) != 0) return false;
+  if (os::next_libc.find_object(pointer_to(address), &object) != 0) return false;
   const link_map* const map = object.dlfo_link_map;
   if (map == nullptr) return false;
   module.name = map->l_name;
@@ -199,14 +198,14 @@ Module program() {
 
 bool find_running_module(uintptr_t address, Module& module) {
 #ifdef STICKY_HAS_FIND_OBJECT
-  if (&_dl_find_object != nullptr) return ask_loader(address, module);
+  if (os::next_libc.find_object != nullptr) return ask_loader(address, module);
 #endif
   return search_list(address, module, /*late_too=*/true);
 }
 
 bool find_module(uintptr_t address, Module& module) {
 #ifdef STICKY_HAS_FIND_OBJECT
-  if (&_dl_find_object != nullptr) return ask_loader(address, module);
+  if (os::next_libc.find_object != nullptr) return ask_loader(address, module);
 #endif
   return find_running_module(address, module) || search_modules(address, module);
 }
