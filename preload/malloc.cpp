@@ -1,88 +1,83 @@
-// The malloc family, with glibc's answers to odd arguments.
+// The malloc family, with glibc's answers to odd arguments. Each call jumps to the entry point
+// that start-up has chosen, and names the general call that is to be made if that gives up.
 #include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstdlib>
 
 #include "define.h"
-#include "entry.h"
 #include "heap/lookup.h"
 #include "next.h"
 #include "os/libc.h"
-#include "runtime/shortcut.h"
+#include "runtime/allocate.h"
+#include "runtime/routes.h"
 
 namespace sticky::preload {
 namespace {
 
-using runtime::Site;
-
-STICKY_NOINLINE void* general_malloc(size_t size, Site site) {
-  return runtime::allocate({.size = size}, site);
-}
-
-STICKY_NOINLINE void general_free(void* pointer) { runtime::release(pointer, {}); }
-
-STICKY_INLINE void* allocate(size_t size, Site site) {
-  void* const object = runtime::try_allocate(size, site);
-  return STICKY_LIKELY(object != nullptr) ? object : general_malloc(size, site);
-}
+using runtime::routes;
 
 STICKY_COLD void* refuse(int error) {
   errno = error;
   return nullptr;
 }
 
-// Any alignment is rounded up to a power of two.
-void* allocate_aligned(size_t alignment, size_t size, uintptr_t caller) {
-  if (alignment <= heap::kMinAlignment) return allocate(size, caller);
-  if (alignment > (SIZE_MAX / 2) + 1) return refuse(EINVAL);
-  return runtime::allocate({.size = size, .alignment = std::bit_ceil(alignment)}, caller);
-}
-
-}  // namespace
-
 void* slow_malloc(size_t size, uintptr_t caller) {
-  heap::this_thread.countdown++;
   STICKY_PASS_ON(malloc, "malloc", size);
-  return allocate(size, STICKY_SITE(caller));
+  return runtime::allocate({.size = size}, STICKY_SITE(caller));
 }
 
-void slow_free(void* pointer, size_t size) {
+void* slow_calloc(size_t size, uintptr_t caller) {
+  STICKY_PASS_ON(calloc, "calloc", 1, size);
+  return runtime::allocate({.size = size, .zeroed = true}, STICKY_SITE(caller));
+}
+
+void slow_free(void* pointer, size_t /*size*/) {
   if (heap::span_at(address_of(pointer)) == nullptr) STICKY_PASS_ON(free, "free", pointer);
-  if (!runtime::try_release(pointer, size)) general_free(pointer);
-}
-
-void* slow_calloc(size_t count, size_t each, uintptr_t caller) {
-  STICKY_PASS_ON(calloc, "calloc", count, each);
-  size_t size = 0;
-  if (__builtin_mul_overflow(count, each, &size)) return refuse(ENOMEM);
-  void* const object =
-      size < heap::kLargestSmallSlot ? runtime::try_allocate(size, STICKY_SITE(caller)) : nullptr;
-  if (object == nullptr)
-    return runtime::allocate({.size = size, .zeroed = true}, STICKY_SITE(caller));
-  os::set_bytes(object, 0, size);
-  return object;
+  runtime::release(pointer, {});
 }
 
 void* slow_realloc(void* pointer, size_t size, uintptr_t caller) {
   if (heap::span_at(address_of(pointer)) == nullptr)
     STICKY_PASS_ON(realloc, "realloc", pointer, size);
-  if (size == 0) {
-    slow_free(pointer, runtime::kUnknownSize);
-    return nullptr;
-  }
-  void* const object = runtime::try_reallocate(pointer, size, STICKY_SITE(caller));
-  return object != nullptr ? object
-                           : runtime::reallocate(pointer, {.size = size}, STICKY_SITE(caller));
+  if (size != 0) return runtime::reallocate(pointer, {.size = size}, STICKY_SITE(caller));
+  routes.release(pointer, 0, slow_free);
+  return nullptr;
 }
 
+// Any alignment is rounded up to a power of two.
+void* allocate_aligned(size_t alignment, size_t size, uintptr_t caller) {
+  if (alignment <= heap::kMinAlignment) return routes.allocate(size, caller, slow_malloc);
+  if (alignment > (SIZE_MAX / 2) + 1) return refuse(EINVAL);
+  return runtime::allocate({.size = size, .alignment = std::bit_ceil(alignment)}, caller);
+}
+
+}  // namespace
 }  // namespace sticky::preload
 
 using namespace sticky;
 using namespace sticky::preload;
 
+STICKY_DEFINE(void*, malloc, size_t size) {
+  return routes.allocate(size, STICKY_CALLER(), slow_malloc);
+}
+
+STICKY_DEFINE(void, free, void* pointer) { routes.release(pointer, 0, slow_free); }
+
+STICKY_DEFINE(void*, calloc, size_t count, size_t each) {
+  size_t size = 0;
+  if (__builtin_mul_overflow(count, each, &size)) return refuse(ENOMEM);
+  return routes.allocate_zeroed(size, STICKY_CALLER(), slow_calloc);
+}
+
+STICKY_DEFINE(void*, realloc, void* pointer, size_t size) {
+  if (pointer == nullptr) return routes.allocate(size, STICKY_CALLER(), slow_malloc);
+  return size == 0 ? slow_realloc(pointer, 0, STICKY_CALLER())
+                   : routes.reallocate(pointer, size, STICKY_CALLER(), slow_realloc);
+}
+
 // Programs linked before glibc 2.26 may still call it.
-STICKY_DEFINE(void, cfree, void* pointer) { general_free(pointer); }
+STICKY_DEFINE(void, cfree, void* pointer) { slow_free(pointer, 0); }
 
 STICKY_DEFINE(void*, reallocarray, void* pointer, size_t count, size_t each) {
   size_t size = 0;
@@ -125,16 +120,18 @@ STICKY_DEFINE(void*, pvalloc, size_t size) {
 
 STICKY_DEFINE(size_t, malloc_usable_size, const void* pointer) {
   // Redis asks at every malloc and free.
-  const size_t bytes = heap::remaining_if_simple(address_of(pointer));
-  if (STICKY_LIKELY(bytes != 0 && bytes != heap::kNotOurs)) return bytes;
-  if (bytes == heap::kNotOurs)
-    STICKY_PASS_ON(sticky_malloc_usable_size, "malloc_usable_size", pointer);
+  const heap::Span* const span = heap::span_at(address_of(pointer));
+  const size_t bytes =
+      span != nullptr && span->slot_bytes != 0 ? heap::remaining_if_simple(address_of(pointer)) : 0;
+  if (STICKY_LIKELY(bytes != 0)) return bytes;
+  if (span == nullptr) STICKY_PASS_ON(sticky_malloc_usable_size, "malloc_usable_size", pointer);
   return runtime::usable_size(pointer);
 }
 
 STICKY_DEFINE(void, free_sized, void* pointer, size_t size) {
-  if (!runtime::try_release(pointer, size))
-    runtime::release(pointer, {.call = "free_sized", .size = size});
+  routes.release(pointer, size, [](void* block, size_t claimed) {
+    runtime::release(block, {.call = "free_sized", .size = claimed});
+  });
 }
 
 STICKY_DEFINE(void, free_aligned_sized, void* pointer, size_t /*alignment*/, size_t size) {

@@ -30,27 +30,20 @@ version_script = configure_file(
   configuration: {'SYMBOLS': '; '.join(exported_symbols)},
 )
 
-# Two files need flags of their own.
-special_libraries = []
-foreach file, flags : {
-  'cxx_catch': ['-fexceptions'],
-  # clang moves AVX instructions ahead of the tests that keep older CPUs from them.
-  'hot': host_machine.cpu_family() == 'x86_64' and cpp.get_id() == 'gcc' ? ['-mavx2'] : [],
-}
-  special_libraries += static_library(
-    file,
-    file + '.cpp',
-    cpp_args: library_args + flags,
-    include_directories: library_includes,
-    gnu_symbol_visibility: 'inlineshidden',
-    pic: true,
-  )
-endforeach
+# The one file that may catch an exception.
+catch_library = static_library(
+  'cxx_catch',
+  'cxx_catch.cpp',
+  cpp_args: library_args + '-fexceptions',
+  include_directories: library_includes,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
 
 preload_library = static_library(
   'stickypreload',
   preload_sources,
-  link_whole: special_libraries,
+  link_whole: catch_library,
   cpp_args: library_args,
   include_directories: library_includes,
   gnu_symbol_visibility: 'inlineshidden',

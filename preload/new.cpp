@@ -1,4 +1,4 @@
-// Operator new and delete, but for the commonest forms, which start in hot.cpp.
+// Operator new and delete.
 //
 // The standard defines most forms by the basic ones, so a program may replace just those. If it has
 // replaced any, ours call each other as the standard says, and claim nothing about size or origin.
@@ -7,12 +7,13 @@
 #include <new>
 
 #include "cxx_runtime.h"
-#include "entry.h"
-#include "runtime/shortcut.h"
+#include "runtime/allocate.h"
+#include "runtime/routes.h"
 
 using namespace sticky;
 using namespace sticky::preload;
 using heap::Origin;
+using runtime::routes;
 using std::align_val_t;
 using std::nothrow_t;
 
@@ -30,7 +31,14 @@ using AlignedNew = void*(size_t, align_val_t);
 using Delete = void(void*);
 using AlignedDelete = void(void*, align_val_t);
 
+// Whether the program has replaced any operator new or delete.
+enum class Operators : uint8_t { unknown, ours, replaced };
+constinit Operators operators = Operators::unknown;
 STICKY_COLD bool find_whether_replaced();
+
+STICKY_INLINE bool known_to_be_ours() {
+  return STICKY_LIKELY(load_relaxed(operators) == Operators::ours);
+}
 
 bool replaced() {
   const Operators known = load_relaxed(operators);
@@ -39,9 +47,6 @@ bool replaced() {
 
 void* try_new(size_t size, size_t alignment, Origin origin, runtime::Site caller) {
   if (!std::has_single_bit(alignment)) return nullptr;
-  if (alignment <= heap::kMinAlignment) {
-    if (void* const object = runtime::try_allocate(size, caller)) return object;
-  }
   return runtime::allocate({.size = size,
                             .alignment = std::max(alignment, heap::kMinAlignment),
                             .origin = replaced() ? Origin::unknown : origin},
@@ -95,12 +100,31 @@ void* new_or_null(size_t size, size_t alignment, Origin origin, runtime::Site ca
 }
 
 STICKY_NOINLINE void release(void* pointer, size_t size, size_t alignment, Origin origin) {
-  if (pointer == nullptr || runtime::try_release(pointer, size)) return;
+  if (pointer == nullptr) return;
   runtime::release(pointer,
                    {.call = origin == Origin::array_new ? "operator delete[]" : "operator delete",
                     .origin = replaced() ? Origin::unknown : origin,
                     .size = size,
                     .alignment = std::max<size_t>(alignment, 1)});
+}
+
+constexpr size_t kUnsized = runtime::kUnknownSize;
+
+constexpr size_t bytes(align_val_t alignment) { return static_cast<size_t>(alignment); }
+
+// The general calls of the forms that have an entry point.
+
+void* slow_new(size_t size, uintptr_t caller) {
+  return new_or_throw(size, 1, Origin::scalar_new, STICKY_SITE(caller));
+}
+
+void* slow_array_new(size_t size, uintptr_t caller) {
+  return array_new(size, 0, STICKY_SITE(caller));
+}
+
+template <Origin origin>
+void* slow_new_or_null(size_t size, uintptr_t caller) {
+  return new_or_null(size, 0, origin, STICKY_SITE(caller));
 }
 
 // Any form but the basic two. `next` is the one that the standard defines it by.
@@ -109,32 +133,28 @@ STICKY_NOINLINE void delete_by(void* pointer, size_t size, size_t alignment, Ori
   replaced() ? next(pointer, alignment) : release(pointer, size, alignment, origin);
 }
 
-constexpr size_t kUnsized = runtime::kUnknownSize;
+template <Origin origin, bool Sized, void (*next)(void*, size_t)>
+STICKY_INLINE void delete_quickly(void* pointer, size_t size = 0) {
+  const auto slowly = [](void* block, size_t claimed) {
+    delete_by(block, Sized ? claimed : kUnsized, 0, origin, next);
+  };
+  known_to_be_ours() ? routes.release(pointer, size, slowly) : slowly(pointer, size);
+}
 
-constexpr size_t bytes(align_val_t alignment) { return static_cast<size_t>(alignment); }
+STICKY_INLINE void* new_quickly(size_t size, uintptr_t caller, heap::AllocateOtherwise* slowly) {
+  return known_to_be_ours() ? routes.allocate(size, caller, slowly) : slowly(size, caller);
+}
 
 }  // namespace
 
-namespace sticky::preload {
-
-constinit Operators operators = Operators::unknown;
-
-void* slow_new(size_t size, uintptr_t caller) {
-  heap::this_thread.countdown++;
-  return new_or_throw(size, 1, Origin::scalar_new, STICKY_SITE(caller));
-}
-
-void slow_delete(void* pointer, size_t size) { release(pointer, size, 0, Origin::scalar_new); }
-
-void slow_sized_delete(void* pointer, size_t size) {
-  delete_by(pointer, size, 0, Origin::scalar_new, global_delete);
-}
-
-}  // namespace sticky::preload
-
 // NOLINTBEGIN(misc-new-delete-overloads,cert-dcl54-cpp,hicpp-new-delete-operators)
 
-STICKY_EXPORT void* operator new[](size_t size) { return array_new(size, 0, STICKY_CALLER()); }
+STICKY_EXPORT void* operator new(size_t size) {
+  return routes.allocate(size, STICKY_CALLER(), slow_new);
+}
+STICKY_EXPORT void* operator new[](size_t size) {
+  return new_quickly(size, STICKY_CALLER(), slow_array_new);
+}
 STICKY_EXPORT void* operator new(size_t size, align_val_t alignment) {
   return new_or_throw(size, bytes(alignment), Origin::scalar_new, STICKY_CALLER());
 }
@@ -142,10 +162,10 @@ STICKY_EXPORT void* operator new[](size_t size, align_val_t alignment) {
   return array_new(size, bytes(alignment), STICKY_CALLER());
 }
 STICKY_EXPORT void* operator new(size_t size, const nothrow_t&) noexcept {
-  return new_or_null(size, 0, Origin::scalar_new, STICKY_CALLER());
+  return new_quickly(size, STICKY_CALLER(), slow_new_or_null<Origin::scalar_new>);
 }
 STICKY_EXPORT void* operator new[](size_t size, const nothrow_t&) noexcept {
-  return new_or_null(size, 0, Origin::array_new, STICKY_CALLER());
+  return new_quickly(size, STICKY_CALLER(), slow_new_or_null<Origin::array_new>);
 }
 STICKY_EXPORT void* operator new(size_t size, align_val_t alignment, const nothrow_t&) noexcept {
   return new_or_null(size, bytes(alignment), Origin::scalar_new, STICKY_CALLER());
@@ -154,6 +174,13 @@ STICKY_EXPORT void* operator new[](size_t size, align_val_t alignment, const not
   return new_or_null(size, bytes(alignment), Origin::array_new, STICKY_CALLER());
 }
 
+STICKY_EXPORT void operator delete(void* pointer) noexcept {
+  routes.release(pointer, 0,
+                 [](void* block, size_t) { release(block, kUnsized, 0, Origin::scalar_new); });
+}
+STICKY_EXPORT void operator delete(void* pointer, size_t size) noexcept {
+  delete_quickly<Origin::scalar_new, true, global_delete>(pointer, size);
+}
 STICKY_EXPORT void operator delete(void* pointer, align_val_t alignment) noexcept {
   release(pointer, kUnsized, bytes(alignment), Origin::scalar_new);
 }
@@ -169,13 +196,13 @@ STICKY_EXPORT void operator delete(void* pointer, align_val_t alignment,
 }
 
 STICKY_EXPORT void operator delete[](void* pointer) noexcept {
-  delete_by(pointer, kUnsized, 0, Origin::array_new, global_delete);
+  delete_quickly<Origin::array_new, false, global_delete>(pointer);
 }
 STICKY_EXPORT void operator delete[](void* pointer, align_val_t alignment) noexcept {
   delete_by(pointer, kUnsized, bytes(alignment), Origin::array_new, global_delete);
 }
 STICKY_EXPORT void operator delete[](void* pointer, size_t size) noexcept {
-  delete_by(pointer, size, 0, Origin::array_new, global_array_delete);
+  delete_quickly<Origin::array_new, true, global_array_delete>(pointer, size);
 }
 STICKY_EXPORT void operator delete[](void* pointer, size_t size, align_val_t alignment) noexcept {
   delete_by(pointer, size, bytes(alignment), Origin::array_new, global_array_delete);

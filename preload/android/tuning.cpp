@@ -58,10 +58,8 @@ int set_option(int option, int value) {
     case kDecayTime:
     case kMemtagTuning:
     case kThreadDisableMemInit:
+    case kZeroInit:  // a fresh block is always zero
       return 1;
-    case kZeroInit:
-      // A fresh block shows no old data, but it is not zero.
-      return value == 0 ? 1 : 0;
     case kHeapTaggingLevel:
       // libc would change the tag checks of every thread, and ours with them.
       return config::options.mode == config::Mode::mte ? 0 : libc_mallopt(option, value);

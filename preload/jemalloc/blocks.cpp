@@ -58,9 +58,9 @@ STICKY_EXPORT size_t xallocx(void* block, size_t size, size_t extra, int flags) 
     return runtime::usable_size(block);
   }
   const size_t most = size + std::min(extra, kLargestSize - size);
-  size_t result = runtime::resize_in_place(block, most, wants_zeroes(flags));
+  size_t result = runtime::resize_in_place(block, most);
   if (result < size && most != size) {
-    result = runtime::resize_in_place(block, size, wants_zeroes(flags));
+    result = runtime::resize_in_place(block, size);
   }
   if (result > size) store_relaxed(granted_extra, true);
   return result;

@@ -56,13 +56,6 @@ bool protect_pages_of(const heap::Object& object, os::Protection protection) {
   return os::protect(pages.start, pages.size(), protection);
 }
 
-void release(const heap::Object& object) {
-  if (object.region != nullptr)
-    object.region->release(*object.region, object, 0);
-  else
-    heap::release(object, 0);
-}
-
 int lock_by_stand_in(const heap::Object& object, uintptr_t& working) {
   working = address_of(isolate::allocate_like(
       object, {.size = object.size,
@@ -82,7 +75,7 @@ int lock_by_stand_in(const heap::Object& object, uintptr_t& working) {
     }
     (void)protect_pages_of(object, os::Protection::read_write);
   }
-  release(stand_in);
+  heap::release(stand_in, 0);
   return ENOMEM;
 }
 
@@ -92,7 +85,7 @@ int unlock_stand_in(const heap::Object& object, const heap::Object& stand_in) {
   permissions::move(range_of(stand_in), range_of(object).start);
   forget(stand_in);
   heap::unpin(stand_in);
-  release(stand_in);
+  heap::release(stand_in, 0);
   return 0;
 }
 
@@ -110,7 +103,7 @@ bool find(uintptr_t pointer, Pointers& pointers) {
 
 int lock(const heap::Object& object, uintptr_t& working) {
   if (!RangeMap<Pointers>::reserve(2)) return ENOMEM;
-  if (object.region != nullptr) {
+  if (object.guarded()) {
     if (const int error = lock_by_stand_in(object, working)) return error;
   } else {
     working = heap::retag(object, spare_tag_in_domain(object.domain, tag::tag_of(object.start),
@@ -123,7 +116,7 @@ int lock(const heap::Object& object, uintptr_t& working) {
 
 int unlock(const Pointers& pointers) {
   const heap::Object object = object_at(pointers.revoked);
-  if (object.region != nullptr) {
+  if (object.guarded()) {
     if (const int error = unlock_stand_in(object, object_at(pointers.working))) return error;
   } else if (heap::retag(object, tag::tag_of(pointers.revoked)) == 0) {
     return ENOMEM;

@@ -1,8 +1,9 @@
 // Explaining a bad access: which object the pointer belongs to, and what went wrong with it.
 #include <ucontext.h>
 
-#include "heap/describe.h"
 #include "heap/lookup.h"
+#include "heap/slabs/damage.h"
+#include "heap/slabs/slab.h"
 
 namespace sticky::heap {
 namespace {
@@ -63,8 +64,7 @@ Object find_owner(const Slab& slab, ptrdiff_t index, ptrdiff_t reach, uintptr_t 
   const uintptr_t address = tag::untagged(pointer);
   Object best;
   size_t best_distance = SIZE_MAX;
-  const ptrdiff_t last =
-      std::min<ptrdiff_t>(index + reach, ptrdiff_t{load_acquire(slab.carved)} - 1);
+  const ptrdiff_t last = std::min<ptrdiff_t>(index + reach, ptrdiff_t{slab.slot_count} - 1);
   for (ptrdiff_t i = std::max<ptrdiff_t>(index - reach, 0); i <= last; i++) {
     const Object object = describe(slab, i);
     if (object.freed || !tags_agree(pointer, object)) continue;
@@ -89,7 +89,8 @@ bool diagnose_in_slab(const Slab& slab, uintptr_t pointer, Fault& fault) {
   const ptrdiff_t index =
       (offset >= 0 ? offset : offset - slab.slot_size + 1) / ptrdiff_t{slab.slot_size};
   const tag::Plan& plan = plan_of(slab.domain);
-  const bool used = index >= 0 && index < ptrdiff_t{slab.slot_count} && was_ever_used(slab, index);
+  const bool used = index >= 0 && index < ptrdiff_t{slab.slot_count} &&
+                    load_relaxed(slab.states[index]) != kNeverUsed;
   const Object here = used ? describe(slab, index) : Object{};
   const bool inside = used && tag::untagged(pointer) - slab.slot(index) < here.size;
   if (inside && tags_agree(pointer, here)) return blame(here, pointer, fault);
@@ -142,6 +143,19 @@ bool diagnose(uintptr_t pointer, size_t length, Fault& fault) {
   fault.subject = object;
   fault.address = object.start + (tag::untagged(pointer) - tag::untagged(object.start));
   return blame_nobody(Kind::tag_mismatch, "the pointer's tag is not this object's", fault);
+}
+
+bool diagnose_runaway(uintptr_t pointer, Fault& fault) {
+  const auto is_in_chunk = [](uintptr_t address) {
+    const Span* const span = span_holding(address);
+    return span != nullptr && span->kind != SpanKind::region;
+  };
+  const bool upwards = is_in_chunk(pointer - os::page_size());
+  if (span_holding(pointer) != nullptr || !(upwards || is_in_chunk(pointer + os::page_size())))
+    return false;
+  fault.address = pointer;
+  return blame_nobody(upwards ? Kind::heap_overflow : Kind::heap_underflow,
+                      "it has run off a part of the heap", fault);
 }
 
 }  // namespace sticky::heap

@@ -1,10 +1,11 @@
 #include "heap/fork.h"
 
-#include "heap/fence.h"
-#include "heap/slab.h"
-#include "heap/span_map.h"
-#include "heap/state.h"
-#include "heap/thread_cache.h"
+#include "heap/fenced/fence.h"
+#include "heap/fenced/pool.h"
+#include "heap/slabs/slab.h"
+#include "heap/space/space.h"
+#include "heap/space/span_map.h"
+#include "heap/threads/registry.h"
 #include "os/process.h"
 #include "tag/alias.h"
 #include "tag/pattern.h"
@@ -21,6 +22,18 @@ bool lock_soon(os::Lock& lock) {
   return true;
 }
 
+constexpr size_t kLockCount = kArenaCount + 3;
+
+// In their order. The lock of a thread's own cache is not needed: a child never uses another's.
+os::Lock& nth_lock(size_t n) {
+  if (n < 2) return n == 0 ? registry().lock : registry().shared_turn;
+  return n - 2 < kArenaCount ? slabs().arenas[n - 2].lock : space().lock;
+}
+
+void unlock_first(size_t count) {
+  while (count != 0) nth_lock(--count).unlock();
+}
+
 void copy_range(uintptr_t start, uintptr_t end, uintptr_t backing) {
   const uintptr_t to = start - tag::roots.window + backing;
   os::populate(to, end - start);
@@ -35,8 +48,7 @@ void copy_pages_in_use(uintptr_t start, uintptr_t end, uintptr_t backing) {
   for (; start < end; start += kBatch * page) {
     const size_t count = std::min(kBatch, (end - start) / page);
     if (!os::find_pages_in_use(start, count * page, in_use)) {
-      for (size_t i = 0; i < count; i++)
-        in_use[i] = tag::granules_are_zero(start + (i * page), page) ? 0 : 1;
+      for (size_t i = 0; i < count; i++) in_use[i] = tag::is_zero(start + (i * page), page) ? 0 : 1;
     }
     for (size_t i = 0; i < count; i++) {
       const size_t first = i;
@@ -49,34 +61,17 @@ void copy_pages_in_use(uintptr_t start, uintptr_t end, uintptr_t backing) {
 }  // namespace
 
 void lock_all() {
-  state().cache_lock.lock();
-  each_arena([](Arena& arena) { arena.lock.lock(); });
-  state().page_lock.lock();
+  for (size_t n = 0; n < kLockCount; n++) nth_lock(n).lock();
 }
 
 bool try_lock_all() {
-  if (!lock_soon(state().cache_lock)) return false;
   size_t held = 0;
-  bool all = true;
-  each_arena([&](Arena& arena) {
-    all = all && lock_soon(arena.lock);
-    held += all ? 1 : 0;
-  });
-  if (all && lock_soon(state().page_lock)) return true;
-  each_arena([&](Arena& arena) {
-    if (held == 0) return;
-    arena.lock.unlock();
-    held--;
-  });
-  state().cache_lock.unlock();
-  return false;
+  while (held < kLockCount && lock_soon(nth_lock(held))) held++;
+  if (held < kLockCount) unlock_first(held);
+  return held == kLockCount;
 }
 
-void unlock_all() {
-  state().page_lock.unlock();
-  each_arena([](Arena& arena) { arena.lock.unlock(); });
-  state().cache_lock.unlock();
-}
+void unlock_all() { unlock_first(kLockCount); }
 
 void forget_other_threads() {
   reset_map_lock();
@@ -84,31 +79,26 @@ void forget_other_threads() {
 }
 
 void copy_heap_to(uintptr_t backing) {
-  const size_t page = os::page_size();
-  state().window.make_huge_pages_of(backing);
-  state().slabs.for_each([&](const Slab& slab) {
-    const uintptr_t start = align_down(slab.first - tag::kGranule, page);
-    const uintptr_t end = align_up(slab.slot(slab.carved), page);
-    if (is_filled_when_carved(slab)) {
-      copy_range(start, end, backing);
-    } else {
-      copy_pages_in_use(start, end, backing);
-    }
+  space().window.make_huge_pages_of(backing);
+  slabs().pool.for_each([&](const Slab& slab) {
+    const bool filled = !is_sparse(slab.slot_size) && slab.blank_count == 0;
+    (filled ? copy_range : copy_pages_in_use)(slab.extent.base, slab.extent.end(), backing);
   });
-  state().large.for_each([&](const Large& large) {
-    if (large.live) copy_pages_in_use(large.open_start, large.open_end, backing);
+  fenced_pool().for_each([&](const Fenced& object) {
+    if (object.fence == Fence::view && object.live)
+      copy_pages_in_use(object.open.base, object.open.end(), backing);
   });
 }
 
 void copy_window_to(uintptr_t backing) {
-  const Extent used = state().window.used();
+  const Extent used = space().window.used();
   copy_pages_in_use(used.base, used.end(), backing);
 }
 
 bool adopt_copy(uintptr_t backing) {
   if (!tag::alias::install_views(backing)) return false;
-  state().window.restore_in_child();
-  state().large.for_each(restore_fence);
+  space().window.restore_in_child();
+  fenced_pool().for_each(restore_fence);
   return true;
 }
 

@@ -10,7 +10,7 @@ void lock_all();
 // Gives up after a while, holding none.
 [[nodiscard]] bool try_lock_all();
 void unlock_all();
-// In the child, before unlock_all.
+// In the child, whether or not it has the locks. Its next allocations come from new random places.
 void forget_other_threads();
 
 // alias, under those locks: copies the pages in use to `backing`, from tag::alias::map_backing.

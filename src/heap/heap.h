@@ -1,5 +1,5 @@
-// The heap, as the layers above it see it. lookup.h has the queries by address, and fast_path.h the
-// inline paths of malloc and free.
+// The heap, as the layers above it see it. lookup.h has the queries by address, and threads/core.h
+// the entry points of malloc and free.
 #pragma once
 
 #include "heap/object.h"
@@ -7,23 +7,36 @@
 
 namespace sticky::heap {
 
+// How isolated objects lie on their own pages.
+struct Isolation {
+  size_t gap = 0;                       // inaccessible bytes on each side; at least a page is taken
+  size_t quarantine_bytes = 64 * kMiB;  // of address space
+  size_t quarantine_length = 544;
+  size_t most_objects = SIZE_MAX;
+};
+
 struct Settings {
   tag::Plan plans[kMaxDomains];
   size_t domain_count;
   bool keep_history;  // of each object: its origin and its stacks
-  bool for_bounds;    // -fsticky=bounds code needs 16-byte redzones, and zeroes in fresh objects
+  bool for_bounds;    // -fsticky=bounds code needs 16-byte redzones
+  bool strict;
+  const char* single_threaded;  // libc's flag, if it has one
+  Isolation isolation;
 };
 
 // Once, after the carrier is chosen. False if there is no memory for it.
 [[nodiscard]] bool start(const Settings& settings);
 const tag::Plan& plan_of(Domain domain);
 
-// Null if memory is exhausted. Leaves errno alone, as everything here does.
+// Zeroed. Null if memory is exhausted, or if there are no guard pages for a request that has a use
+// for them. Leaves errno alone, as everything here does.
 void* allocate(const Request& request);
 // Checks the guards of a live object that find() gave, and frees it.
 void release(const Object& object, report::StackId stack);
-// Changes a live object's size where it stands. False if it would have to move.
-bool resize(const Object& object, size_t size);
+// Changes a live object's size where it stands, and zeroes what it gains. False if it would have to
+// move. As a last resort, `stretch` lets a large one take the addresses behind it.
+bool resize(const Object& object, size_t size, bool stretch = false);
 
 // For realloc: gives a large object a larger place by moving its pages. Null if it has to be
 // copied.
@@ -47,11 +60,19 @@ uintptr_t retag(const Object& object, unsigned tag);
 void tick();
 // Returns all the memory it can to the system. True if there was any.
 bool trim();
+// For a program that must take no page faults: nothing goes back but by trim().
+void keep_memory(bool keep);
+
+// For on_error=log, in the handler of a fault on a fenced object's guard or freed pages: makes the
+// page at `pointer` accessible for good. False if it is no such page.
+bool open_for_logging(uintptr_t pointer);
+// Checks every guard and every free slot. Other threads may run.
+void check_everything();
 
 struct Statistics {
   size_t objects;          // live
   size_t allocated_bytes;  // what they could hold: their sizes, rounded up to their classes
-  size_t large_objects;    // the part of those two that is on pages of its own
+  size_t large_objects;    // the part of those two that has pages of its own for its size
   size_t large_bytes;
   size_t active_bytes;    // slabs in use and large objects
   size_t spare_bytes;     // free, but not yet returned to the system
@@ -60,6 +81,8 @@ struct Statistics {
   size_t purged_bytes;    // returned to the system so far
 };
 Statistics statistics();
+// Whether little is left of Isolation::most_objects, or of the means to make guard pages.
+bool guard_pages_are_scarce();
 
 // Checks every structure, and returns the first broken rule or null. Other threads may run.
 const char* validate();

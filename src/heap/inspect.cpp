@@ -1,20 +1,42 @@
-// Looking at the whole heap: statistics, and the validator.
+// Looking at the whole heap: statistics, the check of every guard, and the validator.
+#include "heap/fenced/fenced.h"
+#include "heap/fenced/pool.h"
 #include "heap/fork.h"
-#include "heap/slab.h"
-#include "heap/span_map.h"
-#include "heap/state.h"
-#include "heap/thread_cache.h"
+#include "heap/slabs/damage.h"
+#include "heap/slabs/slab.h"
+#include "heap/space/span_map.h"
+#include "heap/threads/reclaim.h"
+#include "os/text.h"
 
 namespace sticky::heap {
 namespace {
 
-// Other threads go on using their queues, so this is only as exact as they are quiet.
-void subtract_cached(const ThreadCache& cache, Statistics& total) {
-  for (size_t size_class = 0; size_class < kClassCount; size_class++) {
-    const size_t count = cache.queues[size_class].size();
-    const size_t bytes = count * (kSlotSizes[size_class] - redzone_of(cache.domain));
-    total.objects -= std::min<size_t>(total.objects, count);
-    total.allocated_bytes -= std::min(total.allocated_bytes, bytes);
+constexpr const char* kAtExit = "exit";
+
+// Its thread may free or resize an object while it is looked at, so damage must be seen often. A
+// program may also have protected the pages that it asked for, guard bytes and all.
+template <typename IsDamaged>
+bool stays_damaged(uintptr_t start, size_t size, IsDamaged is_damaged) {
+  constexpr int kLooks = 16;
+  if (start % os::page_size() == 0 && size % os::page_size() != 0 && !os::is_readable(start + size))
+    return false;
+  for (int look = 0; look < kLooks; look++) {
+    if (!is_damaged()) return false;
+  }
+  return true;
+}
+
+void check_slab(const Slab& slab) {
+  // A watch may have closed its pages.
+  if (slab.pins != 0) return;
+  check_free_slots(slab, 0, slab.slot_count);
+  for (size_t index = 0; index < slab.slot_count; index++) {
+    const SlotState state = load_acquire(slab.states[index]);
+    const auto is_damaged = [&] {
+      return !guards_are_whole(slab, index, state) && load_acquire(slab.states[index]) == state;
+    };
+    if (is_live(state) && stays_damaged(slab.slot(index), slab.slot_size - state, is_damaged))
+      report_damaged_guards(slab, index, kAtExit);
   }
 }
 
@@ -22,84 +44,111 @@ const char* validate_slab(const Slab& slab) {
   for (uintptr_t at = slab.extent.base; at < slab.extent.end(); at += kUnit) {
     if (span_at(at) != &slab) return "a slab is not in the map";
   }
-  if (slab.slot(slab.slot_count) > slab.extent.end() || slab.carved > slab.slot_count) {
-    return "a slab's slots do not fit in it";
-  }
+  if (slab.slot(slab.slot_count) > slab.extent.end()) return "a slab's slots do not fit in it";
   size_t free_count = 0;
+  size_t blank_count = 0;
   for (size_t index = 0; index < slab.slot_count; index++) {
     const SlotState slot = load_relaxed(slab.states[index]);
-    const bool is_free = ((slab.free_bits[index / 64] >> (index % 64)) & 1) != 0;
+    const bool is_free = has_bit(slab.free_bits, index);
+    const bool is_blank = has_bit(slab.blank_bits, index);
     free_count += is_free ? 1 : 0;
-    if (index >= slab.carved && (is_free || slot != kNeverUsed))
-      return "a slot is used but not carved";
-    if (is_free && !is_at_rest(slot)) return "a slot is both free and out";
-    if (is_free && index / 64 < slab.first_free_word) return "a free slot would never be found";
-    if (is_live(slot) && (slot > slab.slot_size || slot < redzone_of(slab.domain))) {
+    blank_count += is_blank ? 1 : 0;
+    if (is_free ? is_blank || is_live(slot) : is_blank && is_live(slot))
+      return "a slot is in two states";
+    if (is_live(slot) && (slot > slab.slot_size || slot < roots.redzone))
       return "an object does not fit its slot";
-    }
   }
-  return free_count == slab.free_count ? nullptr : "a slab's free slots do not add up";
+  return free_count == slab.free_count && blank_count == slab.blank_count
+             ? nullptr
+             : "a slab's free slots do not add up";
 }
 
 const char* validate_locked() {
-  State& heap = state();
-  const char* broken = heap.large.validate();
+  const char* broken = fenced_pool().validate();
   const auto note = [&](const char* found) { broken = broken != nullptr ? broken : found; };
+  note(slabs().pool.validate());
   size_t slots_out = 0;
   size_t slab_bytes = 0;
   size_t open_slabs = 0;
-  heap.slabs.for_each([&](const Slab& slab) {
+  slabs().pool.for_each([&](const Slab& slab) {
     note(validate_slab(slab));
-    const size_t out = slab.carved - slab.free_count;
+    const size_t out = slab.slots_out();
     slots_out += out;
     slab_bytes += out != 0 ? slab.extent.size : 0;
     open_slabs += out != 0 && out != slab.slot_count ? 1 : 0;
   });
-  each_arena([&](const Arena& arena) {
+  for (const Arena& arena : slabs().arenas) {
     slots_out -= arena.slots_out;
-    for (const auto& list : arena.open_slabs) list.for_each([&](const Slab&) { open_slabs--; });
-  });
-  each_slab_pool([&](const SlabPool& pool) {
-    note(pool.validate());
-    slab_bytes -= pool.active_bytes();
-  });
+    for (BinId bin = 0; bin < lane_count() * kBinsPerLane; bin++)
+      arena.open_slabs[bin].for_each([&](const Slab&) { open_slabs--; });
+  }
   if (slots_out != 0) note("the arenas and the slabs disagree on the slots in use");
   if (open_slabs != 0) note("a slab with room is in no arena");
-  if (slab_bytes != 0) note("the pools and the slabs disagree on the memory in use");
+  if (slab_bytes != slabs().pool.active_bytes())
+    note("the pool and the slabs disagree on the memory in use");
   return broken;
 }
 
 }  // namespace
 
+// Other threads go on using their caches, so this is only as exact as they are quiet.
 Statistics statistics() {
-  State& heap = state();
   Statistics total{};
-  const os::Locked caches_locked(heap.cache_lock);
-  each_arena([&](Arena& arena) {
+  size_t unused = 0;
+  size_t unused_bytes = 0;
+  const os::Locked registry_locked(registry().lock);
+  for (Cache* cache = registry().all; cache != nullptr; cache = cache->next) {
+    const os::Locked locked(cache->lock);
+    cache->each_used_bin([&](BinId id, const Bin& bin) {
+      const size_t count = load_relaxed(bin.end) - bin.first - load_relaxed(bin.next);
+      unused += count;
+      unused_bytes += count * kSlotSizes[class_of(id)];
+    });
+  }
+  for (Arena& arena : slabs().arenas) {
     const os::Locked locked(arena.lock);
     total.objects += arena.slots_out;
     total.allocated_bytes += arena.bytes_out;
-  });
-  for (const ThreadCache* owner = heap.all_caches; owner != nullptr; owner = owner->next) {
-    for (ThreadCache* const& sibling : owner->siblings) {
-      if (const ThreadCache* const cache = load_acquire(sibling)) subtract_cached(*cache, total);
+    for (const Quarantine& queue : arena.quarantines) {
+      unused += queue.count;
+      unused_bytes += queue.bytes;
     }
   }
-  const os::Locked locked(heap.page_lock);
-  total.large_objects = heap.large.live_objects();
-  total.large_bytes = total.active_bytes = heap.large.live_bytes();
-  total.objects += total.large_objects;
-  total.allocated_bytes += total.large_bytes;
-  total.spare_bytes = heap.large.cached_bytes();
-  total.mapped_bytes = heap.large.mapped_bytes();
-  each_slab_pool([&](SlabPool& pool) {
-    total.active_bytes += pool.active_bytes();
-    total.spare_bytes += pool.spare_bytes();
-    total.mapped_bytes += pool.addresses().mapped_bytes();
-  });
-  total.metadata_bytes = heap.metadata.bytes();
-  total.purged_bytes = heap.purged_bytes;
+  total.objects -= std::min(total.objects, unused);
+  total.allocated_bytes -=
+      std::min(total.allocated_bytes, unused_bytes + (total.objects * roots.redzone));
+  const os::Locked locked(space().lock);
+  total.active_bytes = slabs().pool.active_bytes();
+  total.spare_bytes = slabs().pool.spare_bytes();
+  fenced_pool().add_statistics(total);
+  total.mapped_bytes = space().mapped_bytes;
+  total.metadata_bytes = space().metadata.bytes();
+  total.purged_bytes = space().purged_bytes;
   return total;
+}
+
+bool guard_pages_are_scarce() {
+  const os::Locked locked(space().lock);
+  return fenced_pool().is_scarce();
+}
+
+void check_everything() {
+  // exit may be called by a signal handler that has interrupted malloc.
+  if (os::Lock::any_is_held())
+    return os::say("warning: exit has interrupted the allocator, so nothing was checked");
+  return_waiting_slots();
+  lock_all();
+  slabs().pool.for_each(check_slab);
+  fenced_pool().for_each([](const Fenced& object) {
+    const auto is_damaged = [&] {
+      return !load_acquire(object.resizing) && !check_guards(object, nullptr) &&
+             !load_acquire(object.resizing);
+    };
+    if (object.live && object.tag == object.own_tag &&
+        stays_damaged(object.first, object.size, is_damaged))
+      check_guards(object, kAtExit);
+  });
+  unlock_all();
 }
 
 const char* validate() {

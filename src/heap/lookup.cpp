@@ -1,6 +1,8 @@
 #include "heap/lookup.h"
 
-#include "heap/describe.h"
+#include "heap/fenced/fenced.h"
+#include "heap/slabs/damage.h"
+#include "heap/slabs/slab.h"
 #include "tag/alias.h"
 
 namespace sticky::heap {
@@ -21,10 +23,10 @@ bool find(uintptr_t pointer, Object& object) {
       if (address - slab.first >= slab.slot_bytes) return false;
       const size_t index = slab.index_of(address);
       object = describe(slab, index);
-      return !object.freed || was_ever_used(slab, index);
+      return !object.freed || load_relaxed(slab.states[index]) != kNeverUsed;
     }
-    case SpanKind::large:
-      object = describe(static_cast<const Large&>(*span));
+    case SpanKind::fenced:
+      object = describe(static_cast<const Fenced&>(*span));
       return true;
     case SpanKind::region: {
       const Region& region = *static_cast<const RegionSpan&>(*span).region;
@@ -58,8 +60,8 @@ size_t remaining(uintptr_t pointer) {
 
 void shade_large_object(uintptr_t pointer) {
   Span* const span = span_holding(pointer);
-  if (span == nullptr || span->kind != SpanKind::large || !tag::in_window(pointer)) return;
-  auto& large = static_cast<Large&>(*span);
+  if (span == nullptr || span->kind != SpanKind::fenced || !tag::in_window(pointer)) return;
+  auto& large = static_cast<Fenced&>(*span);
   const uintptr_t start = load_acquire(large.live_pointer);
   if (pointer - start >= large.size) return;
   // One page of shadow at a time.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "heap/object.h"
-#include "heap/span_map.h"
+#include "heap/space/span_map.h"
 #include "tag/carrier.h"
 
 namespace sticky::heap {
@@ -35,10 +35,10 @@ STICKY_INLINE size_t remaining_outside_slabs(const Span& span, uintptr_t pointer
   if (span.kind == SpanKind::region) {
     return remaining_in_table(static_cast<const RegionSpan&>(span).region->table, pointer);
   }
-  if (span.kind != SpanKind::large) return 0;
-  const auto& large = static_cast<const Large&>(span);
-  const size_t offset = pointer - load_acquire(large.live_pointer);
-  const size_t size = load_relaxed(large.size);
+  if (span.kind != SpanKind::fenced) return 0;
+  const auto& object = static_cast<const Fenced&>(span);
+  const size_t offset = pointer - load_acquire(object.live_pointer);
+  const size_t size = load_relaxed(object.live_size);
   return offset < size ? size - offset : 0;
 }
 
@@ -95,6 +95,9 @@ bool find(uintptr_t pointer, Object& object);
 // With tags, the subject is the object that the pointer belongs to. False if the address is not
 // ours, or if the access is in bounds of a live object, as with the program's own mprotect.
 bool diagnose(uintptr_t pointer, size_t length, report::Fault& fault);
+
+// The same for a fault on unmapped memory, which is ours to explain if it lies right beside a slab.
+bool diagnose_runaway(uintptr_t pointer, report::Fault& fault);
 
 // alias: lays the shadow of the page around `pointer`, if that is in a live large object.
 void shade_large_object(uintptr_t pointer);

@@ -18,14 +18,36 @@ constexpr Domain kOrdinaryDomain = 0;
 constexpr Domain kIsolatedDomain = 1;
 constexpr size_t kMaxDomains = 8;
 
+// What an object on pages of its own has them for.
+enum class Use : uint8_t {
+  large,      // its size or its alignment. In a Request, this leaves the choice to the heap
+  sample,     // it was drawn at random
+  isolated,   // it is known to be misused, and must be stopped
+  tolerated,  // the same, but it keeps its contents once freed, and may be freed twice
+};
+
+// A stack variable that the compiler has promoted to an isolated object.
+struct Variable {
+  const char* name;
+  const char* file;
+  uint32_t line;
+};
+
 struct Request {
   size_t size = 0;
   size_t alignment = kMinAlignment;  // a power of two
   Origin origin = Origin::malloc;
   Domain domain = kOrdinaryDomain;
-  bool zeroed = false;
+  bool zeroed = false;   // matters to another allocator only: our own objects always are
   bool growing = false;  // by realloc, so that room to grow further pays
   report::StackId stack = 0;
+  uintptr_t caller = 0;  // chooses the partition
+
+  // Any other use takes an alignment below 16 literally.
+  Use use = Use::large;
+  bool at_front = false;  // against the front guard page, and not the rear one
+  uint32_t pad = 0;       // spare bytes on each side, between the object and its guards
+  const Variable* variable = nullptr;
 };
 
 struct Region;
@@ -34,18 +56,22 @@ struct Region;
 struct Object : report::Subject {
   Origin origin = Origin::unknown;
   Domain domain = kOrdinaryDomain;
-  bool pinned = false;             // it or a neighbour is (heap::pin); always true in a region
+  bool pinned = false;  // it or a neighbour is (heap::pin); always true outside slabs
+  Use use = Use::large;
+  bool at_front = false;
+  uint32_t pad = 0;
   const Region* region = nullptr;  // null for the heap's own objects
+
+  // Whether it was put between guard pages for any reason but its size.
+  [[nodiscard]] bool guarded() const { return use != Use::large; }
 };
 
-// Memory that a higher layer manages, but that lookups by address should know about: the guard
-// pool, relocated stack objects. Both functions must be lock-free and async-signal-safe.
+// Memory that a higher layer manages, but that lookups by address should know about: relocated
+// stack objects. `find` must be lock-free and async-signal-safe.
 struct Region {
   // The object, live or freed, that a pointer to this address is taken to belong to. Its padding
   // and guards count as its own. False if there is none.
   bool (*find)(const Region& region, uintptr_t pointer, Object& object);
-  // Frees a live object that `find` gave. Null if these objects did not come from malloc.
-  void (*release)(const Region& region, const Object& object, report::StackId stack);
 
   // Optional: where slots of one power-of-two size have their pointers and sizes written down, so
   // that the checked libc calls need not call `find`.

@@ -11,6 +11,9 @@ namespace sticky::isolate {
 // process if it cannot be had. Returns how many sites want a tag of their own.
 size_t start();
 
+// How the heap is to keep isolated objects on their own pages. After start().
+heap::Isolation isolation();
+
 // Whether every allocation must be shown to allocate_if_named.
 bool watches_sites();
 
@@ -22,16 +25,11 @@ bool allocate_if_named(const heap::Request& request, uintptr_t caller, void*& re
 // An object on guard pages, or null if the ordinary heap should serve this request after all.
 void* allocate_sample(const heap::Request& request);
 
-// An isolated object, from the domain back end if the guard pool is full. Null if memory is
-// exhausted.
+// An isolated object, from the domain back end if there are no guard pages for it. Null if memory
+// is exhausted.
 void* allocate(const heap::Request& request, config::Isolation how);
 
-// A stack variable that the compiler has promoted to an isolated object.
-struct Variable {
-  const char* name;
-  const char* file;
-  uint32_t line;
-};
+using heap::Variable;
 
 // `variable` must outlive the object. Null if memory is exhausted.
 void* allocate_variable(size_t size, size_t alignment, config::Isolation how,
@@ -41,10 +39,7 @@ void release_variable(void* pointer);
 // For realloc: a new object that is isolated as `old` is. Null if memory is exhausted.
 void* allocate_like(const heap::Object& old, const heap::Request& request);
 
-// Adds the objects on guard pages to the heap's figures.
-void add_statistics(heap::Statistics& total);
-
-// Around fork. These locks come before the heap's.
+// Around fork. This lock comes before the heap's.
 void lock_all();
 void unlock_all();
 

@@ -3,11 +3,9 @@ policy_reader_sources = files('../config/policy.cpp')
 
 core_sources += policy_reader_sources + files(
   'census.cpp',
-  'guard_pool.cpp',
   'isolate.cpp',
   'rules.cpp',
   'sites.cpp',
-  'slot_class.cpp',
   'symbols.cpp',
   'targets.cpp',
 )

@@ -38,6 +38,17 @@ STICKY_INLINE T* pointer_to(uintptr_t address) {
   return reinterpret_cast<T*>(address);
 }
 
+// Makes the compiler forget how it came by these values, so that it cannot work ahead with what
+// they were made of. On a short path that would cost more in saved registers than it gains.
+template <typename... T>
+STICKY_INLINE void settle(T&... values) {
+  (
+      [](auto& value) __attribute__((always_inline)) {
+        asm volatile("" : "+r"(value) : : "memory");
+      }(values),
+      ...);
+}
+
 // For plain fields that one side reads without a lock.
 template <typename T>
 STICKY_INLINE T load_relaxed(const T& field) {

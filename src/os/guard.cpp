@@ -1,10 +1,7 @@
 #include "os/guard.h"
 
-#include <linux/futex.h>
-
-#include <cerrno>
-
-#include "os/syscall.h"
+#include <algorithm>
+#include <charconv>
 
 namespace sticky::os {
 namespace {
@@ -12,26 +9,36 @@ namespace {
 constexpr int kAdviceGuardInstall = 102;
 constexpr int kAdviceGuardRemove = 103;
 
-// Each guard can split a mapping in three. This leaves the program more than half of the usual
-// vm.max_map_count of 65530.
-constexpr long kMappingGuardBudget = 14000;
-constinit long mapping_guards = 0;
+constexpr long kUsualMapCount = 65530;
+constinit long map_count = kUsualMapCount;
+constinit long mappings = 0;
 
 enum class Support : uint8_t { unknown, no, yes };
 constinit Support markers = Support::unknown;
 
-// qemu accepts the advice and does nothing, so this asks the kernel to read the page. A futex
-// requeue compares a word without waiting, and every sandbox allows it.
+// qemu accepts the advice and does nothing.
 Support probe_markers() {
   const uintptr_t page = map(page_size(), Protection::read_write);
   if (page == 0) return Support::unknown;
-  const bool works = advise(page, page_size(), kAdviceGuardInstall) &&
-                     sys(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, page + 4, 1) == -EFAULT;
+  const bool works = advise(page, page_size(), kAdviceGuardInstall) && !is_readable(page);
   unmap(page, page_size());
   return works ? Support::yes : Support::no;
 }
 
 }  // namespace
+
+void set_mapping_budget() {
+  char buffer[24];
+  const std::string_view text = read_setting("/proc/sys/vm/max_map_count", buffer);
+  std::from_chars(text.begin(), text.end(), map_count);
+}
+
+// The program keeps more than half. A higher limit was raised for its sake, not for ours.
+long mapping_budget() { return std::min(map_count, kUsualMapCount) * 3 / 7; }
+
+long mappings_left() { return mapping_budget() - load_relaxed(mappings); }
+
+void count_mappings(long added) { add_relaxed(mappings, added); }
 
 bool has_guard_markers() {
   if (load_relaxed(markers) == Support::unknown) store_relaxed(markers, probe_markers());
@@ -47,22 +54,15 @@ bool install_marker(uintptr_t start, size_t size) {
 }
 
 Guard install_guard(uintptr_t start, size_t size) {
-  if (install_marker(start, size)) return Guard::marker;
-  (void)discard(start, size);
-  return install_guard_keeping_pages(start, size);
+  const Guard guard = install_guard_keeping_pages(start, size);
+  return guard == Guard::none && install_marker(start, size) ? Guard::marker : guard;
 }
 
 Guard install_guard_keeping_pages(uintptr_t start, size_t size) {
-  if (!reserve_mapping_guard()) return Guard::none;
-  if (protect(start, size, Protection::none)) return Guard::mapping;
-  forget_guard(Guard::mapping);
-  return Guard::none;
-}
-
-bool reserve_mapping_guard() {
-  if (add_relaxed(mapping_guards, 1) <= kMappingGuardBudget) return true;
-  forget_guard(Guard::mapping);
-  return false;
+  if (mappings_left() < kMappingsOfAGuard || !protect(start, size, Protection::none))
+    return Guard::none;
+  count_mappings(kMappingsOfAGuard);
+  return Guard::mapping;
 }
 
 bool remove_guard(uintptr_t start, size_t size, Guard guard, Protection protection) {
@@ -76,7 +76,7 @@ bool remove_guard(uintptr_t start, size_t size, Guard guard, Protection protecti
 }
 
 void forget_guard(Guard guard) {
-  if (guard == Guard::mapping) add_relaxed(mapping_guards, -1);
+  if (guard == Guard::mapping) count_mappings(-kMappingsOfAGuard);
 }
 
 }  // namespace sticky::os

@@ -6,6 +6,7 @@ core_sources += files(
   'memory.cpp',
   'process.cpp',
   'random.cpp',
+  'sealed.cpp',
   'syslog.cpp',
   'text.cpp',
 )

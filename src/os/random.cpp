@@ -3,47 +3,74 @@
 #include <sys/auxv.h>
 #include <sys/random.h>
 
-#include "os/process.h"
+#include <bit>
+
+#include "os/clock.h"
 #include "os/syscall.h"
 
 namespace sticky::os {
 namespace {
 
-constinit Random generator;
-constinit uint64_t key = 0;
-STICKY_TLS Random own_generator;
-STICKY_TLS bool own_seeded;
+constinit uint64_t key[2] = {};
+constinit uint64_t draws = 0;
+
+// Every message is one word, so none needs its length.
+STICKY_INLINE uint64_t keyed_hash(uint64_t word) {
+  const uint64_t low = load_relaxed(key[0]);
+  const uint64_t high = load_relaxed(key[1]);
+  uint64_t a = low ^ 0x736f6d6570736575;
+  uint64_t b = high ^ 0x646f72616e646f6d;
+  uint64_t c = low ^ 0x6c7967656e657261;
+  uint64_t d = high ^ 0x7465646279746573 ^ word;
+  const auto round = [&]() __attribute__((always_inline)) {
+    a += b;
+    c += d;
+    b = std::rotl(b, 13) ^ a;
+    d = std::rotl(d, 16) ^ c;
+    a = std::rotl(a, 32) + d;
+    c += b;
+    b = std::rotl(b, 17) ^ c;
+    d = std::rotl(d, 21) ^ a;
+    c = std::rotl(c, 32);
+  };
+  round();
+  a ^= word;
+  c ^= 0xff;
+  round();
+  round();
+  round();
+  return a ^ b ^ c ^ d;
+}
+
+STICKY_COLD void draw_key() {
+  if (sys(SYS_getrandom, key, sizeof key, GRND_NONBLOCK) == sizeof key) return;
+  // Early in boot, or in a sandbox. libc makes its stack canary from the bytes of AT_RANDOM, so
+  // they are hashed beyond recovery.
+  if (const uintptr_t bytes = getauxval(AT_RANDOM)) {
+    __builtin_memcpy(key, pointer_to(bytes), sizeof key);
+  }
+  reseed_random();
+}
 
 }  // namespace
 
-uint64_t random_secret() {
-  uint64_t value = 0;
-  if (sys(SYS_getrandom, &value, sizeof value, GRND_NONBLOCK) == sizeof value) return value;
-  // Early in boot, or in a sandbox. libc makes its stack canary from the bytes of AT_RANDOM, so
-  // they are mixed beyond recovery.
-  uint64_t given[2] = {};
-  if (const uintptr_t bytes = getauxval(AT_RANDOM)) {
-    __builtin_memcpy(given, pointer_to(bytes), sizeof given);
-  }
-  Random mixer;
-  mixer.seed(given[0] ^ generator.next_shared() ^ address_of(&value));
-  mixer.seed(mixer.next() ^ given[1] ^ coarse_milliseconds() ^
-             (static_cast<uint64_t>(process_id()) << 32));
-  return mixer.next();
-}
-
+// The old key is gone afterwards, so a child that gives its own away does not give its parent's.
+// Siblings differ in the moment at which they get here.
 void reseed_random() {
-  store_relaxed(key, random_secret() | 1);
-  own_seeded = false;
+  const uint64_t moment = keyed_hash(~ticks()) + add_relaxed(draws, 1);
+  const uint64_t fresh[] = {keyed_hash(moment), keyed_hash(~moment)};
+  store_relaxed(key[0], fresh[0]);
+  store_relaxed(key[1], fresh[1]);
 }
 
 uint64_t random() {
-  if (STICKY_UNLIKELY(!own_seeded)) {
-    if (load_relaxed(key) == 0) reseed_random();
-    own_generator.seed(generator.next_shared() ^ load_relaxed(key));
-    own_seeded = true;
-  }
-  return own_generator.next();
+  if (STICKY_UNLIKELY(load_relaxed(key[0]) == 0)) draw_key();
+  return keyed_hash(add_relaxed(draws, 1));
+}
+
+uint64_t Random::next() {
+  if (STICKY_UNLIKELY(counter_ == 0)) counter_ = random();
+  return keyed_hash(++counter_);
 }
 
 }  // namespace sticky::os

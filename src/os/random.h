@@ -1,38 +1,30 @@
-// Randomness.
+// Randomness: SipHash-1-3 of a counter, under a key from the kernel. The key lies in the library's
+// own data, and no output is stored, so neither a read of the heap nor a past draw tells the next.
 #pragma once
 
 #include "os/compiler.h"
 
 namespace sticky::os {
 
-// From the kernel: one system call.
-uint64_t random_secret();
+// Lock-free. Only the first call of a process makes a system call.
+uint64_t random();
+// So that a forked child repeats neither its parent's draws nor its siblings'. Async-signal-safe.
+void reseed_random();
 
-// A fast generator (wyrand) for placement, sampling and tags. Not for secrets.
+// The same without the shared counter, for one thread at a time. Valid when zeroed.
 class Random {
  public:
-  void seed(uint64_t value) { state_ = value; }
-  uint64_t next() { return mix(state_ += kIncrement); }
-  // For a generator that several threads use.
-  uint64_t next_shared() { return mix(add_relaxed(state_, kIncrement)); }
-  // In [0, bound).
-  uint64_t below(uint64_t bound) { return static_cast<uint64_t>((Wide{next()} * bound) >> 64); }
+  uint64_t next();
 
  private:
-  using Wide = __uint128_t;
-  static constexpr uint64_t kIncrement = 0xa0761d6478bd642f;
-
-  static uint64_t mix(uint64_t value) {
-    const Wide product = Wide{value} * (value ^ 0xe7037ed1a0b428db);
-    return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
-  }
-
-  uint64_t state_ = 0;
+  uint64_t counter_ = 0;
 };
 
-// The calling thread's own generator, seeded from the kernel at first use. Lock-free.
-uint64_t random();
-// So that a forked child does not repeat its parent's draws.
-void reseed_random();
+// Takes a number below `bound` out of `bits`, and leaves the rest of them for further draws.
+STICKY_INLINE size_t draw_below(size_t bound, uint64_t& bits) {
+  const __uint128_t product = __uint128_t{bits} * bound;
+  bits = static_cast<uint64_t>(product);
+  return static_cast<size_t>(product >> 64);
+}
 
 }  // namespace sticky::os

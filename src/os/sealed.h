@@ -5,14 +5,15 @@
 
 namespace sticky::os {
 
-// A T on pages of its own. Define it `constinit` and all zero, so that it costs no file space.
+// A refusal (a sandbox, or no mapping left) loses this hardening and nothing else.
+void seal_root(uintptr_t start, size_t size);
+// Has the kernel refuse any later change to the pages of the roots so far, if it has mseal.
+void make_seals_final();
+
+// A T on pages of its own. Define it `constinit`; all zero, it costs no file space.
 template <typename T>
 struct alignas(kMaxPageSize) Sealed : T {
-  // A refusal (a sandbox, or no mapping left) loses this hardening and nothing else.
-  void seal() { (void)protect(address_of(this), sizeof(*this), Protection::read); }
-  [[nodiscard]] bool unseal() {
-    return protect(address_of(this), sizeof(*this), Protection::read_write);
-  }
+  void seal() { seal_root(address_of(this), sizeof(*this)); }
 };
 
 }  // namespace sticky::os

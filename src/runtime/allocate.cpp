@@ -5,10 +5,7 @@
 #include <cerrno>
 
 #include "config/options.h"
-#include "heap/fast_path.h"
 #include "heap/heap.h"
-#include "heap/small.h"
-#include "heap/thread_cache.h"
 #include "isolate/isolate.h"
 #include "os/random.h"
 #include "report/emergency.h"
@@ -40,18 +37,6 @@ int64_t draw_sample_gap(uint32_t mean) {
                               (((logarithm * (mean - 1)) + (kMeanLogarithm / 2)) / kMeanLogarithm));
 }
 
-void choose_inline_paths() {
-  using heap::Flavour;
-  const bool has_heap = !has_base_heap() && (options.mode == config::Mode::redzone ||
-                                             options.mode == config::Mode::alias);
-  const Flavour flavour = has_heap && heap::own_cache(heap::kOrdinaryDomain) != nullptr
-                              ? heap::inline_flavour()
-                              : Flavour::general;
-  (routes.watches_sites ? this_thread.watched_sizes : this_thread.inline_sizes) =
-      flavour == Flavour::plain ? heap::fast::kLargestPlainSize + 1 : 0;
-  this_thread.inline_flavour = routes.watches_sites ? Flavour::general : flavour;
-}
-
 // The countdown has run out. Does the housekeeping, and says whether to sample this allocation.
 STICKY_NOINLINE bool restart_countdown() {
   bool sampled = false;
@@ -64,7 +49,6 @@ STICKY_NOINLINE bool restart_countdown() {
     until_sample -= countdown;
   }
   this_thread.countdown = static_cast<int32_t>(countdown);
-  choose_inline_paths();
   heap::tick();
   return sampled;
 }
@@ -77,6 +61,7 @@ void* or_enomem(void* block) {
 }  // namespace
 
 bool is_named(heap::Request& request, Site site, void*& result) {
+  request.caller = site.caller;
   if (options.track) request.stack = report::capture_stack();
   if (!routes.watches_sites || !isolate::may_be_named(site.caller) ||
       !isolate::allocate_if_named(request, site.caller, result, site.stack)) {

@@ -44,7 +44,7 @@ void release(void* pointer, const Claim& claim);
 void* reallocate(void* pointer, heap::Request request, Site site);
 
 // Resizes without moving, if that can be done. Returns the usable size afterwards.
-size_t resize_in_place(void* pointer, size_t size, bool zeroed);
+size_t resize_in_place(void* pointer, size_t size);
 
 size_t usable_size(const void* pointer);
 

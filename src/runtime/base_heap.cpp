@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include "config/options.h"
-#include "isolate/isolate.h"
 #include "os/libc.h"
 #include "runtime/startup.h"
 
@@ -120,7 +119,6 @@ bool trim_all_heaps() {
 heap::Statistics statistics_of_all_heaps() {
   if (!ensure_started()) return {};
   heap::Statistics total = heap::statistics();
-  isolate::add_statistics(total);
   LibcFigures (*libc_figures)() = nullptr;
   if (base_is_libc() && take(libc_figures, os::libc_symbol("mallinfo2"))) {
     const LibcFigures libc = libc_figures();

@@ -1,12 +1,13 @@
 core_sources += files(
   'advice.cpp',
   'allocate.cpp',
+  'at_exit.cpp',
   'base_heap.cpp',
   'fork.cpp',
   'mode.cpp',
   'release.cpp',
+  'routes.cpp',
   'startup.cpp',
-  'stats.cpp',
 )
 subdir('signals')
 subdir('compiled')

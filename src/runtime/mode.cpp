@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/options.h"
+#include "isolate/isolate.h"
 #include "tag/alias.h"
 #include "tag/mte.h"
 
@@ -53,7 +54,10 @@ void plan_tags(heap::Settings& settings, size_t own_tag_sites) {
   const unsigned isolated = options.isolated_tags;
   const unsigned ordinary = tag::kTagCount - first - isolated;
   const unsigned most = most_neighbours(ordinary);
-  if (options.neighbours == config::kUnset) options.neighbours = aliased ? 0 : most;
+  // Fewer guarded neighbours leave tags for generations.
+  constexpr unsigned kStrictNeighbours = 3;
+  if (options.neighbours == config::kUnset)
+    options.neighbours = aliased ? 0 : options.strict() ? std::min(most, kStrictNeighbours) : most;
   if (options.neighbours > most) {
     os::Text<> why;
     why << "bad value '" << options.neighbours << "' for option 'neighbours': with " << ordinary
@@ -93,6 +97,10 @@ heap::Settings enter_mode(CompiledFeatures compiled, size_t own_tag_sites) {
   settings.domain_count = heap::kIsolatedDomain + 1 + own_tag_sites;
   settings.keep_history = options.track || options.allocator_mismatch;
   settings.for_bounds = compiled.bounds && own_heap;
+  settings.strict = options.strict();
+  settings.single_threaded = static_cast<const char*>(os::libc_symbol("__libc_single_threaded"));
+  settings.isolation = isolate::isolation();
+  os::allow_huge_pages(options.huge_pages);
   if (carrier == tag::Carrier::redzone) {
     options.neighbours = 0;
     for (tag::Plan& plan : settings.plans) plan = make_plan(0, 1, 0);
@@ -106,6 +114,7 @@ heap::Settings enter_mode(CompiledFeatures compiled, size_t own_tag_sites) {
 void announce_mode() {
   os::Text<> line;
   line << "version " STICKY_VERSION ", mode=" << config::name_of(options.mode);
+  if (options.strict()) line << ", hardening=strict";
   if (tag::roots.carrier != tag::Carrier::redzone) {
     line << ", neighbours=" << options.neighbours << ", "
          << heap::plan_of(heap::kOrdinaryDomain).generations()

@@ -77,10 +77,12 @@ STICKY_COLD void refuse_pointer(uintptr_t pointer, const Claim& claim) {
   }
 }
 
-// The C++ runtime's own operator new, which a deep-bound plugin may use, rounds its requests up.
+// Too small a size does no harm here, and working programs give one when they delete through a base
+// class. The C++ runtime's own operator new, which a deep-bound plugin may use, also rounds up.
 bool size_agrees(const Object& object, const Claim& claim) {
-  return claim.size == kUnknownSize || claim.size == object.size ||
-         (claim.size < object.size &&
+  if (claim.size == kUnknownSize || claim.size == object.size) return true;
+  return claim.size < object.size &&
+         (!options.allocator_mismatch ||
           object.size == align_up(std::max<size_t>(claim.size, 1), claim.alignment));
 }
 
@@ -100,7 +102,8 @@ STICKY_COLD void refuse_origin(uintptr_t pointer, const Object& object, const Cl
 // The live object that starts at `pointer`. Anything else is reported. A wrong size or family is
 // reported too, but does not stand in the way.
 bool find_owned(uintptr_t pointer, const Claim& claim, Object& object) {
-  const bool found = heap::find(pointer, object) && !object.freed &&
+  const bool found = heap::find(pointer, object) &&
+                     (!object.freed || object.use == heap::Use::tolerated) &&
                      object.storage == report::Storage::heap &&
                      tag::untagged(pointer) == tag::untagged(object.start);
   if (found && object.pinned && access::in_use() && !access::before_release(pointer, object))
@@ -118,12 +121,7 @@ bool find_owned(uintptr_t pointer, const Claim& claim, Object& object) {
 }
 
 void release_object(const Object& object, report::StackId stack) {
-  if (object.region != nullptr) {
-    const ErrnoKeeper keeper;
-    object.region->release(*object.region, object, stack != 0 ? stack : report::capture_stack());
-  } else {
-    heap::release(object, stack);
-  }
+  heap::release(object, stack == 0 && object.guarded() ? report::capture_stack() : stack);
 }
 
 void release_foreign(void* pointer, const Claim& claim) {
@@ -180,13 +178,6 @@ void* reallocate_marked(void* pointer, Object old, const heap::Request& request,
   return moved;
 }
 
-bool resize_object(const Object& object, size_t size, bool zeroed) {
-  if (object.region != nullptr || !heap::resize(object, size)) return false;
-  if (zeroed && size > object.size)
-    os::set_bytes(pointer_to(object.start + object.size), 0, size - object.size);
-  return true;
-}
-
 }  // namespace
 
 void release(void* pointer, const Claim& claim) {
@@ -216,13 +207,13 @@ void* reallocate(void* pointer, heap::Request request, Site site) {
   request.growing = request.size > old.size;
   void* moved = nullptr;
   // A rule has nothing to add for an object that is in an isolated domain already.
-  const bool settled = old.domain != heap::kOrdinaryDomain && old.region == nullptr;
+  const bool settled = old.domain != heap::kOrdinaryDomain && !old.guarded();
   if (settled && options.track) request.stack = report::capture_stack();
   if (settled || !is_named(request, site, moved)) {
-    if (old.start % request.alignment == 0 && resize_object(old, request.size, request.zeroed)) {
+    if (old.start % request.alignment == 0 && heap::resize(old, request.size)) {
       return pointer_to(old.start);
     }
-    if (old.isolated || old.region != nullptr) {
+    if (old.isolated || old.guarded()) {
       moved = isolate::allocate_like(old, request);
       if (moved == nullptr) errno = ENOMEM;
     } else if (void* const grown = heap::regrow(old, request)) {
@@ -230,6 +221,10 @@ void* reallocate(void* pointer, heap::Request request, Site site) {
     } else {
       moved = allocate_unnamed(request);
     }
+    // Under a limit there may be no room for both.
+    if (moved == nullptr && old.start % request.alignment == 0 &&
+        heap::resize(old, request.size, true))
+      return pointer_to(old.start);
   }
   if (move_contents(moved, pointer_to(old.start), old.size, request) != nullptr) {
     release_object(old, request.stack);
@@ -237,17 +232,20 @@ void* reallocate(void* pointer, heap::Request request, Site site) {
   return moved;
 }
 
-size_t resize_in_place(void* pointer, size_t size, bool zeroed) {
+size_t resize_in_place(void* pointer, size_t size) {
   Object object;
   if (!heap_is_usable() || heap::span_holding(address_of(pointer)) == nullptr)
     return usable_size(pointer);
   if (!find_owned(address_of(pointer), kRealloc, object)) return 0;
-  return resize_object(object, size, zeroed) ? size : object.size;
+  return heap::resize(object, size) ? size : object.size;
 }
 
 size_t usable_size(const void* pointer) {
   const size_t bytes = heap::remaining(address_of(pointer));
-  if (bytes != heap::kNotOurs) return bytes;
+  Object object;
+  if (bytes != heap::kNotOurs)
+    return bytes -
+           (heap::find(address_of(pointer), object) ? std::min<size_t>(bytes, object.pad) : 0);
   if (pointer == nullptr) return 0;
   if (const size_t size = report::emergency_size(pointer); size != SIZE_MAX) return size;
   BaseHeap owner{};

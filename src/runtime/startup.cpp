@@ -5,27 +5,25 @@
 
 #include "config/sources.h"
 #include "heap/heap.h"
-#include "heap/thread_cache.h"
 #include "isolate/isolate.h"
 #include "os/libc.h"
 #include "os/lock.h"
 #include "os/process.h"
 #include "report/ending.h"
 #include "report/report.h"
+#include "runtime/at_exit.h"
 #include "runtime/base_heap.h"
 #include "runtime/compiled/compiled.h"
 #include "runtime/fork.h"
 #include "runtime/mode.h"
 #include "runtime/routes.h"
 #include "runtime/signals/signals.h"
-#include "runtime/stats.h"
 
 extern "C" STICKY_EXPORT __attribute__((weak)) const char* sticky_default_options();
 
 namespace sticky::runtime {
 
 constinit bool started = false;
-constinit os::Sealed<Routes> routes{};
 
 namespace {
 
@@ -53,15 +51,14 @@ void start_once() {
   if (!heap::start(settings)) os::give_up("there is no memory for the heap's own data");
   config::seal_options();
 
-  routes.watches_sites = !leaves && isolate::watches_sites();
-  routes.seal();
+  choose_routes(!leaves);
   if (leaves) {
     leave_heap();
   } else {
     if (options.mode != Mode::targeted) base_heap.seal();
     os::claim_malloc_symbols(options.allocator_mismatch);
   }
-  report::set_fatal_hook(heap::abandon_own_caches);
+  report::set_fatal_hook(heap::abandon_own_cache);
   if (!off) install_fault_handler();
   report::start();
   if (options.verbose) announce_mode();
@@ -97,7 +94,8 @@ void finish_startup() {
   if (options.mode == Mode::targeted && !leaves_heap()) use_fastest_base();
   // Not earlier: the first allocation may come from inside atexit.
   report::watch_exit();
-  if (options.stats) print_statistics_at_exit();
+  register_exit_work();
+  if (options.strict()) os::make_seals_final();
   errno = saved_errno;
 }
 

@@ -13,18 +13,6 @@ namespace {
 constexpr size_t kWindowSize = kTagCount * kAliasSize;
 constexpr int kAdviceCollapse = 25;
 
-// Like memset, but pages that were never touched stay that way.
-void clear_private(uintptr_t start, size_t size) {
-  const uintptr_t inner = align_up(start, os::page_size());
-  const uintptr_t inner_end = align_down(start + size, os::page_size());
-  if (inner < inner_end && os::discard(inner, inner_end - inner)) {
-    os::set_bytes(pointer_to(start), 0, inner - start);
-    os::set_bytes(pointer_to(inner_end), 0, start + size - inner_end);
-  } else {
-    os::set_bytes(pointer_to(start), 0, size);
-  }
-}
-
 }  // namespace
 
 const char* start() {
@@ -75,7 +63,7 @@ void release_pages(uintptr_t start, size_t size) {
   if (!os::insist([&] { return os::advise(start, size, MADV_REMOVE); })) {
     os::set_bytes(pointer_to(start), 0, size);
   }
-  if (roots.repeated_guard_byte) clear_private(address_of(shadow_of(start)), size / kGranule);
+  if (roots.repeated_guard_byte) os::clear_pages(address_of(shadow_of(start)), size / kGranule);
 }
 
 void make_huge_page(uintptr_t start) {
@@ -97,7 +85,7 @@ void unshade(uintptr_t pointer, size_t size) {
   constexpr size_t kWorthASystemCall = 64 * kKiB;
   const size_t bytes = align_up(size, kGranule) / kGranule;
   if (bytes >= kWorthASystemCall) {
-    clear_private(address_of(shadow_of(pointer)), bytes);
+    os::clear_pages(address_of(shadow_of(pointer)), bytes);
   } else {
     os::set_bytes(shadow_of(pointer), 0, bytes);
   }

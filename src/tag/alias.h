@@ -36,6 +36,24 @@ constexpr uint8_t last_shadow_byte(unsigned tag, size_t size) {
 void shade(uintptr_t pointer, size_t size);
 void unshade(uintptr_t pointer, size_t size);
 
+// The same for an object of up to 512 bytes, with no call.
+STICKY_INLINE void shade_small(uintptr_t pointer, size_t granules, unsigned tag) {
+  uint8_t* const shadow = shadow_of(pointer);
+  const uint64_t word = tag * uint64_t{0x0101010101010101};
+  const auto ends = [&](size_t inset, size_t width) __attribute__((always_inline)) {
+    __builtin_memcpy(shadow + inset, &word, width);
+    __builtin_memcpy(shadow + granules - inset - width, &word, width);
+  };
+  if (granules >= 8) {
+    ends(0, 8);
+    if (granules > 16) ends(8, 8);
+  } else if (granules >= 4) {
+    ends(0, 4);
+  } else if (granules != 0) {
+    shadow[0] = shadow[granules / 2] = shadow[granules - 1] = tag;
+  }
+}
+
 // For an object that changes its size in place.
 inline void reshade(uintptr_t pointer, size_t old_size, size_t size) {
   const size_t same = align_down(old_size < size ? old_size : size, kGranule);

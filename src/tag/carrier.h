@@ -23,14 +23,13 @@ constexpr unsigned kTagShift = kAliasTagShift;
 constexpr uintptr_t kTagBits = uintptr_t{15} << kTagShift;
 constexpr unsigned tag_of_tagged(uintptr_t pointer) { return (pointer >> kTagShift) & 15; }
 
-// Two copies of the 8-byte guard pattern. The byte at address a is byte a % 8 of it.
+// A granule of guard bytes.
 using Pattern = uint64_t __attribute__((vector_size(16)));
 
 struct CarrierRoots {
-  Pattern pattern;
-  alignas(32) uint64_t pattern_again[4];  // for wider vectors, and for loads at any alignment
+  uint64_t wipe;  // the pattern of freed slots
   Carrier carrier;
-  bool repeated_guard_byte;  // the pattern is one byte, for -fsticky=bounds
+  bool repeated_guard_byte;  // every pattern is one byte, for -fsticky=bounds
   bool synchronous;          // mte: faults are precise
   unsigned tag_block_size;   // mte: the bytes that DC GVA tags, or 0
   // alias: where the views start, aligned to 16 * kAliasSize; else 0.
@@ -41,7 +40,7 @@ struct CarrierRoots {
 };
 extern STICKY_HIDDEN os::Sealed<CarrierRoots> roots;
 
-// Sets the carrier and draws the pattern. `mte` and `alias` must have been started first.
+// Sets the carrier and draws the wipe. `mte` and `alias` must have been started first.
 void choose_carrier(Carrier carrier, bool repeated_guard_byte);
 
 STICKY_INLINE bool in_window(uintptr_t pointer) {

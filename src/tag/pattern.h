@@ -1,4 +1,5 @@
-// Writing and checking the guard pattern, which is also what freed memory is wiped with.
+// Patterns: the eight bytes that a guard holds, or that freed memory is wiped with. The byte at
+// address a is byte a % 8 of the word.
 #pragma once
 
 #include <bit>
@@ -7,43 +8,30 @@
 
 namespace sticky::tag {
 
-// The one byte of the pattern where -fsticky=bounds code is present. Rare in text and in numbers.
+// The one byte of every pattern where -fsticky=bounds code is present. Rare in text and in numbers.
 constexpr uint8_t kRepeatedGuardByte = 223;
 
-// Whether this CPU has the vectors that the library is tuned for: on x86-64, AVX2.
-bool has_widest_vectors();
+// Secret bytes from 0x80 to 0xfe: no terminator, ASCII letter, small number or -1 leaves one
+// unchanged, and the word is no valid pointer.
+uint64_t draw_pattern();
 
 // Any range, aligned or not.
-void fill_pattern(uintptr_t start, size_t size);
+void fill(uintptr_t start, size_t size, uint64_t pattern);
 // The first byte of the range that differs from the pattern, or 0.
-uintptr_t find_damage(uintptr_t start, size_t size);
+uintptr_t find_damage(uintptr_t start, size_t size, uint64_t pattern);
+// Whether a range of whole words is all zero.
+bool is_zero(uintptr_t start, size_t size);
 
-// The same for whole granules, at least four of them.
-void fill_granules(uintptr_t start, size_t size);
-bool granules_hold_pattern(uintptr_t start, size_t size);
-
-// Whether whole granules, at least four of them, are all zero.
-bool granules_are_zero(uintptr_t start, size_t size);
-
-// The eight bytes that the pattern has from `address` on.
-STICKY_INLINE uint64_t pattern_word(uintptr_t address) {
-  return std::rotr(static_cast<uint64_t>(roots.pattern[0]), static_cast<int>((address * 8) % 64));
+STICKY_INLINE uint8_t byte_of(uint64_t pattern, uintptr_t address) {
+  return static_cast<uint8_t>(pattern >> (address * 8 % 64));
 }
 
-STICKY_INLINE bool byte_holds_pattern(uintptr_t address) {
-  return *pointer_to<uint8_t>(address) == static_cast<uint8_t>(pattern_word(address));
+STICKY_INLINE bool byte_holds(uintptr_t address, uint64_t pattern) {
+  return *pointer_to<uint8_t>(address) == byte_of(pattern, address);
 }
 
-STICKY_INLINE uint64_t load_word(uintptr_t address) {
-  uint64_t word = 0;
-  __builtin_memcpy(&word, pointer_to(address), sizeof word);
-  return word;
-}
-
-// pattern_word() for the address so many bytes, from 8 to 32, before an aligned one.
-STICKY_INLINE uint64_t pattern_word_before_end(size_t bytes) {
-  return load_word(address_of(&roots.pattern_again + 1) - bytes);
-}
+using Word __attribute__((may_alias)) = uint64_t;
+STICKY_INLINE Word& word_at(uintptr_t address) { return *reinterpret_cast<Word*>(address); }
 
 // For the redzone of a neighbour, whose own thread may be writing the same value over it.
 #ifdef STICKY_THREAD_SANITIZER
@@ -53,7 +41,7 @@ STICKY_INLINE
 #endif
     uint64_t
     load_guard_word(uintptr_t address) {
-  return *pointer_to<const volatile uint64_t>(address);
+  return word_at(address);
 }
 
 }  // namespace sticky::tag

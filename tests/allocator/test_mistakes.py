@@ -147,10 +147,12 @@ def test_free_of_foreign_memory(heap, kind, address):
 def test_wrong_size(heap, kind):
     for size in heap.sizes[::2]:
         heap.run(kind, size).assert_clean()
+        assert_blames(heap.run(kind, size, 1), "size-mismatch", size, 0, by=signal.SIGABRT)
+        heap.run(kind, size, -1).assert_clean()
         # A size that rounds up to the true one passes: the C++ runtime's own new rounds so.
-        rounds_up = size == 1 or ("aligned" in kind and size % 64 == 0)
-        for error in [1] if rounds_up else [-1, 1]:
-            assert_blames(heap.run(kind, size, error), "size-mismatch", size, 0, by=signal.SIGABRT)
+        if size != 1 and not ("aligned" in kind and size % 64 == 0):
+            result = heap.run(kind, size, -1, options="allocator_mismatch=1")
+            assert_blames(result, "size-mismatch", size, 0, by=signal.SIGABRT)
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,16 @@ test(
 # The heap alone, beside libc's malloc. Each carrier and setting needs a process of its own.
 model = executable('heap_model', 'model.cpp', dependencies: core_dep)
 if host_machine.cpu_family() == 'aarch64'
-  variants = {'mte': ['mte'], 'mte-generations': ['mte', 'neighbours'], 'redzone': ['redzone']}
+  variants = {'mte': ['mte'], 'mte-generations': ['mte', 'neighbours', 'strict'], 'redzone': ['redzone']}
   steps = '3000'
 else
   variants = {
     'redzone': ['redzone'],
     'bounds': ['redzone', 'bounds'],
     'history': ['redzone', 'history'],
+    'strict': ['redzone', 'strict'],
     'alias': ['alias'],
+    'alias-strict': ['alias', 'strict'],
     'alias-shadow': ['alias', 'bounds', 'neighbours'],
   }
   steps = '40000'
@@ -33,5 +35,7 @@ if not meson.is_cross_build()
     include_directories: library_includes,
     dependencies: dependency('threads'),
   )
-  test('heap-races', sanitized, args: ['6000', 'redzone'], env: {'TSAN_OPTIONS': 'halt_on_error=1'}, timeout: 300)
+  foreach name, arguments : variants
+    test('heap-races-' + name, sanitized, args: ['3000'] + arguments, env: {'TSAN_OPTIONS': 'halt_on_error=1'}, timeout: 300)
+  endforeach
 endif

@@ -1,7 +1,7 @@
 // Random calls from several threads, checked against a model of what each object must hold and
 // against the heap's validator.
 //
-// usage: heap_model STEPS redzone|alias|mte [bounds] [history] [neighbours]
+// usage: heap_model STEPS redzone|alias|mte [bounds] [history] [neighbours] [strict]
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -14,7 +14,7 @@
 
 #include "heap/heap.h"
 #include "heap/lookup.h"
-#include "heap/small.h"
+#include "heap/threads/core.h"
 #include "tag/alias.h"
 #include "tag/mte.h"
 
@@ -35,9 +35,6 @@ struct Block {
   heap::Domain domain = 0;
 };
 
-// Fills are below 0x80 and never 0, so they cannot be taken for the pattern or for fresh memory.
-bool is_old_data(uint8_t byte) { return byte != 0 && byte < 0x80; }
-
 void verify(const Block& block) {
   const uintptr_t pointer = address_of(block.bytes);
   require(std::count(block.bytes, block.bytes + block.size, block.fill) == ptrdiff_t(block.size),
@@ -57,6 +54,13 @@ void verify(const Block& block) {
         "the shadow is exact");
   }
 }
+
+// It reads guards that other threads are changing, and looks again if they seem damaged.
+#ifdef STICKY_THREAD_SANITIZER
+constexpr bool checks_everything = false;
+#else
+constexpr bool checks_everything = true;
+#endif
 
 class Worker {
  public:
@@ -80,8 +84,10 @@ class Worker {
       } else if (action < 998) {
         const char* const broken = heap::validate();
         require(broken == nullptr, broken);
-      } else {
+      } else if (action < 999 || !checks_everything) {
         heap::trim();
+      } else {
+        heap::check_everything();
       }
     }
     for (Block& block : blocks_) release(block);
@@ -109,12 +115,23 @@ class Worker {
         .size = size,
         .alignment = heap::kMinAlignment << (below(20) == 0 ? below(13) : 0),
         .domain = static_cast<heap::Domain>(below(10) == 0),
-        .zeroed = below(8) == 0};
-    Block block{static_cast<uint8_t*>(heap::allocate(request)), size, 0, request.domain};
+        .caller = random_(),
+        .use = below(100) == 0 ? static_cast<heap::Use>(1 + below(2)) : heap::Use::large,
+        .at_front = below(4) == 0};
+    void* object = nullptr;
+    if (request.alignment == heap::kMinAlignment && request.use == heap::Use::large &&
+        !heap::roots.settings.keep_history) {
+      heap::this_thread.countdown = 1;
+      const auto give_up = [](size_t, uintptr_t) -> void* { return nullptr; };
+      object = request.domain == heap::kOrdinaryDomain
+                   ? heap::core.entry_points.allocate(size, request.caller, give_up)
+                   : heap::core.allocate_in(size, request.caller, give_up, request.domain);
+    }
+    Block block{static_cast<uint8_t*>(object != nullptr ? object : heap::allocate(request)), size,
+                0, request.domain};
     require(block.bytes != nullptr && address_of(block.bytes) % request.alignment == 0,
             "alignment");
-    if (request.zeroed || tag::roots.repeated_guard_byte) verify(block);
-    require(std::none_of(block.bytes, block.bytes + size, is_old_data), "no old data shows");
+    verify(block);
     fill(block);
     return block;
   }
@@ -128,17 +145,19 @@ class Worker {
   void release(Block& block) {
     if (block.bytes == nullptr) return;
     verify(block);
-    const uintptr_t pointer = address_of(block.bytes);
-    if (below(4) == 0 || !heap::release_small(*heap::span_at(pointer), pointer, block.size)) {
-      heap::release(object_of(block), 0);
-    }
+    const auto in_general = [](void* pointer, size_t) {
+      heap::release(object_of({static_cast<uint8_t*>(pointer)}), 0);
+    };
+    below(4) == 0 ? in_general(block.bytes, 0)
+                  : heap::core.entry_points.release(block.bytes, block.size, in_general);
     block = {};
   }
 
   void resize(Block& block, size_t size) {
     if (below(2) == 0) size = block.size - (block.size / 16) + below(2 + (block.size / 8));
-    const uintptr_t pointer = address_of(block.bytes);
-    void* moved = heap::reallocate_small(*heap::span_at(pointer), pointer, size);
+    const auto give_up = [](void*, size_t, uintptr_t) -> void* { return nullptr; };
+    void* moved =
+        size != 0 ? heap::core.entry_points.reallocate(block.bytes, size, 0, give_up) : nullptr;
     if (moved == nullptr && heap::resize(object_of(block), size)) moved = block.bytes;
     if (moved == nullptr) {
       moved =
@@ -149,8 +168,8 @@ class Worker {
     const size_t kept = std::min(size, block.size);
     require(std::count(block.bytes, block.bytes + kept, block.fill) == ptrdiff_t(kept),
             "resizing keeps contents");
-    require(std::none_of(block.bytes + kept, block.bytes + size, is_old_data),
-            "growing shows no old data");
+    require(std::count(block.bytes + kept, block.bytes + size, 0) == ptrdiff_t(size - kept),
+            "what is gained is zero");
     block.size = size;
     fill(block);
   }
@@ -178,7 +197,8 @@ void start_heap(const std::vector<std::string_view>& words) {
   heap::Settings settings{.plans = {{0, 1, 0}, {0, 1, 0}},
                           .domain_count = 2,
                           .keep_history = has("history"),
-                          .for_bounds = has("bounds")};
+                          .for_bounds = has("bounds"),
+                          .strict = has("strict")};
   tag::Carrier carrier = tag::Carrier::redzone;
   if (has("alias")) {
     require(tag::alias::start() == nullptr, "alias starts");
@@ -212,6 +232,7 @@ int main(int argc, char** argv) {
     }
   }
   Worker(0).release_exchanged();
+  heap::check_everything();
   heap::trim();
   const char* const broken = heap::validate();
   require(broken == nullptr, broken);

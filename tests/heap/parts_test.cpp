@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "config/options.h"
-#include "heap/huge_pages.h"
-#include "heap/slab.h"
-#include "tag/pattern.h"
+#include "heap/slabs/slab.h"
+#include "heap/space/huge_pages.h"
+#include "tag/vectors.h"
 
 using namespace sticky;
 using heap::kSlotSizes;
@@ -103,31 +103,37 @@ TEST_CASE("a drawn generation avoids the last tag, and can be any other") {
   CHECK(seen.count(7) == 0);
 }
 
-TEST_CASE("a slot's state is of one kind only, and remembers a small slack") {
-  for (size_t slack = 8; slack < 8 + heap::kCodeSizeLost; slack++) {
-    const heap::SlotState state = heap::held(slack, heap::kFirstToken, 8);
-    CHECK(heap::slack_of(state, 8) == slack);
-    CHECK(heap::is_held_by(state, heap::kFirstToken));
-    CHECK_FALSE(heap::is_held_by(state, heap::kFirstToken + heap::kCodeCount));
-    CHECK_FALSE((heap::is_live(state) || heap::is_at_rest(state) || heap::is_unused(state)));
+TEST_CASE("a range is exchanged for zeroes only if all of it holds the pattern") {
+  constexpr uint64_t kWord = 0x8182838485868788;
+  size_t wrong = 0;
+  for (size_t words = 1; words < 60; words++) {
+    for (size_t damaged = 0; damaged <= words; damaged++) {
+      std::vector<uint64_t> memory(words + 2, kWord);
+      memory[1 + damaged] ^= 1;
+      std::vector<uint64_t> expected = memory;
+      if (damaged == words) std::fill_n(expected.begin() + 1, words, 0);
+      wrong += tag::Vectors<16>::exchange_for_zeroes(address_of(&memory[1]), 8 * words, kWord) !=
+               (damaged == words);
+      wrong += memory != expected;
+    }
   }
-  CHECK_FALSE(heap::is_unused(heap::held(400, heap::kSlabToken, 8)));
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("the pattern covers exactly its range, and damage to any byte is found") {
-  tag::choose_carrier(tag::Carrier::redzone, false);
+  const uint64_t pattern = tag::draw_pattern();
   alignas(64) static uint8_t memory[768];
   size_t wrong = 0;
   for (size_t offset = 1; offset <= 65; offset++) {
     for (size_t size = 0; size < 700; size += size < 330 ? 1 : 13) {
       std::fill(std::begin(memory), std::end(memory), 0);
       const uintptr_t start = address_of(memory + offset);
-      tag::fill_pattern(start, size);
+      tag::fill(start, size, pattern);
       wrong += size_t(std::count(std::begin(memory), std::end(memory), 0)) != sizeof memory - size;
-      wrong += tag::find_damage(start, size) != 0;
+      wrong += tag::find_damage(start, size, pattern) != 0;
       for (size_t at = 0; at < size; at++) {
         memory[offset + at] ^= 1;
-        wrong += tag::find_damage(start, size) != start + at;
+        wrong += tag::find_damage(start, size, pattern) != start + at;
         memory[offset + at] ^= 1;
       }
     }

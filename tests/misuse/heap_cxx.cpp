@@ -11,11 +11,11 @@ static char* filled(void* p, size_t n) {
   return hide(p);
 }
 
-// Too small a size, as when an object is deleted through its base class.
+// Too large a size, as when the delete has the wrong type.
 static void delete_wrong_size(size_t n, int bad) {
   char* p = filled(::operator new(n), n);
   before();
-  ::operator delete(p, static_cast<size_t>(hide_int(bad ? n / 2 : n)));
+  ::operator delete(p, static_cast<size_t>(hide_int(bad ? (2 * n) + 64 : n)));
   after();
 }
 

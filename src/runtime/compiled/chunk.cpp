@@ -107,7 +107,7 @@ Chunk* create_chunk(unsigned size_class, size_t count) {
   if (chunk == nullptr) return nullptr;
 
   const uintptr_t start = address_of(chunk);
-  chunk->region = {.find = find_object, .release = nullptr};
+  chunk->region = {.find = find_object};
   chunk->memory = start + offset;
   chunk->region.table = {.first = chunk->memory,
                          .bytes = size,

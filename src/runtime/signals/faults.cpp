@@ -84,6 +84,7 @@ STICKY_NOINLINE bool explain(const siginfo_t& info, void* context) {
   const uintptr_t pointer = address_of(info.si_addr);
   Fault fault{.context = context, .signal_info = &info};
   if (!heap::diagnose(pointer, 1, fault) && !diagnose_global(pointer, fault) &&
+      !(info.si_code == SEGV_MAPERR && heap::diagnose_runaway(pointer, fault)) &&
       !(info.si_code == kTagFault && diagnose_tag_fault(pointer, fault))) {
     return false;
   }

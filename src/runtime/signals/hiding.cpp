@@ -188,7 +188,7 @@ void die_on_return(int signal, void* context) {
 }
 
 void install_fault_handler() {
-  secret.value = os::random_secret();
+  secret.value = os::random();
   secret.seal();
   start_hiding(SIGSEGV);
   expect_late_faults();

@@ -1,0 +1,191 @@
+#include "heap/slabs/arena.h"
+
+#include "heap/slabs/slab.h"
+#include "heap/space/space.h"
+
+namespace sticky::heap {
+namespace {
+
+constexpr uint16_t kAnywhere = UINT16_MAX;
+
+constexpr size_t kQuarantineLength = 16384;
+constexpr size_t kQuarantineBytes[] = {256 * kKiB, kMiB};
+
+bool is_full(const Slab& slab) { return slab.free_count == 0 && slab.blank_count == 0; }
+
+Slab* open_slab(Arena& arena, BinId bin) {
+  const os::Locked locked(space().lock);
+  Slab* const slab = slabs().pool.take(bin);
+  if (slab == nullptr) return nullptr;
+  store_relaxed(slab->arena, &arena - slabs().arenas);
+  arena.open_slabs[bin].push_back(*slab);
+  return slab;
+}
+
+// The set bits of the first word that has any, from bit `index` on and round the end. Moves `index`
+// into that word.
+STICKY_INLINE uint64_t next_bits(const Slab& slab, const uint64_t* set, size_t& index) {
+  uint64_t bits = index < slab.slot_count ? set[index / 64] & (~uint64_t{0} << (index % 64)) : 0;
+  while (bits == 0) {
+    index = align_down(index, 64) + 64;
+    if (index >= slab.slot_count) index = 0;
+    bits = set[index / 64];
+  }
+  return bits;
+}
+
+void prepare_run(Slab& slab, size_t wanted) {
+  size_t from = slab.next_blank;
+  const uint64_t bits = next_bits(slab, slab.blank_bits, from);
+  from = align_down(from, 64) + std::countr_zero(bits);
+  const size_t to = from + std::min<size_t>(std::countr_one(bits >> (from % 64)), wanted);
+  prepare_slots(slab, from, to);
+  slab.next_free = from;
+  slab.next_blank = to;
+}
+
+// Slots that were in use before come first, since they have their memory. Returns where it stopped.
+Slot* take_from(Slab& slab, os::Random& random, bool scattered, Slot* out, const Slot* end) {
+  if (slab.forks != slabs().forks || scattered) {
+    slab.forks = slabs().forks;
+    slab.next_blank = random.next() % slab.slot_count;
+    slab.next_free = kAnywhere;
+  }
+  if (slab.free_count == 0) prepare_run(slab, end - out);
+  const size_t count = std::min<size_t>(end - out, slab.free_count);
+  const size_t slot_size = slab.slot_size;
+  size_t index = slab.next_free;
+  if (index == kAnywhere) index = slab.free_count > 1 ? random.next() % slab.slot_count : 0;
+  for (end = out + count; out != end;) {
+    uint64_t bits = next_bits(slab, slab.free_bits, index);
+    const size_t base = align_down(index, 64);
+    const uintptr_t addresses = slab.slot(base);
+    const uint64_t before = bits;
+    do {
+      const size_t bit = std::countr_zero(bits);
+      // malloc is about to read it, and it may have been out of the cache for long.
+      __builtin_prefetch(pointer_to(addresses + (bit * slot_size)));
+      *out++ = Slot(slab, base + bit);
+      bits &= bits - 1;
+    } while (bits != 0 && out != end);
+    slab.free_bits[base / 64] ^= before ^ bits;
+  }
+  slab.next_free = index;
+  slab.free_count -= count;
+  slab.idle_passes = 0;
+  return out;
+}
+
+// Returns the leading slots that belong to one slab. Returns where it stopped.
+STICKY_INLINE const Slot* return_to(Arena& arena, Slab& slab, const Slot* slot, const Slot* end) {
+  if (is_full(slab)) arena.open_slabs[slab.bin].push_back(slab);
+  uint64_t* const free_bits = slab.free_bits;
+  const Slot* const first = slot;
+  do {
+    free_bits[slot->index() / 64] |= uint64_t{1} << (slot->index() % 64);
+  } while (++slot != end && &slot->slab() == &slab);
+  const size_t count = slot - first;
+  slab.next_free = kAnywhere;
+  slab.free_count += count;
+  arena.slots_out -= count;
+  arena.bytes_out -= count * slab.slot_size;
+  if (slab.slots_out() == 0) {
+    arena.open_slabs[slab.bin].remove(slab);
+    const os::Locked locked(space().lock);
+    slabs().pool.give(slab);
+  }
+  return slot;
+}
+
+// Lets the oldest slots go until the quarantine has room, or is empty.
+void release_oldest(Arena& arena, size_t which, bool all) {
+  Quarantine& queue = arena.quarantines[which];
+  Slot leaving[2 * kLargestCapacity];
+  for (size_t count = std::size(leaving); count == std::size(leaving);) {
+    {
+      const os::Locked locked(arena.lock);
+      for (count = 0;
+           count < std::size(leaving) && queue.count != 0 &&
+           (all || queue.bytes > kQuarantineBytes[which] || queue.count > kQuarantineLength / 2);
+           count++) {
+        leaving[count] = queue.slots[queue.oldest++ % kQuarantineLength];
+        queue.bytes -= leaving[count].slab().slot_size;
+        queue.count--;
+      }
+    }
+    return_slots({leaving, count});
+  }
+}
+
+}  // namespace
+
+bool start_arenas() {
+  slabs().forks = 1;
+  for (Arena& arena : slabs().arenas) {
+    if (!space().metadata.place(arena.open_slabs, lane_count() * kBinsPerLane)) return false;
+  }
+  return slabs().pool.start();
+}
+
+size_t take_slots(Arena& arena, BinId bin, os::Random& random, std::span<Slot> slots) {
+  // Too few to be shuffled well.
+  const bool scattered = roots.settings.strict && slots.size() < 8;
+  Slot* out = slots.data();
+  const Slot* const end = out + slots.size();
+  const os::Locked locked(arena.lock);
+  while (out != end) {
+    Slab* slab = arena.open_slabs[bin].front();
+    if (slab == nullptr) slab = open_slab(arena, bin);
+    if (slab == nullptr) break;
+    out = take_from(*slab, random, scattered, out, end);
+    if (is_full(*slab)) arena.open_slabs[bin].remove(*slab);
+  }
+  const size_t count = out - slots.data();
+  arena.slots_out += count;
+  arena.bytes_out += count * kSlotSizes[class_of(bin)];
+  return count;
+}
+
+void return_slots(std::span<const Slot> slots) {
+  Arena* locked = nullptr;
+  const Slot* const end = slots.data() + slots.size();
+  for (const Slot* slot = slots.data(); slot != end;) {
+    // A slab changes arena only while none of its slots is out.
+    Arena* const arena = &slabs().arenas[load_relaxed(slot->slab().arena)];
+    if (arena != locked) {
+      if (locked != nullptr) locked->lock.unlock();
+      locked = arena;
+      locked->lock.lock();
+    }
+    slot = return_to(*arena, slot->slab(), slot, end);
+  }
+  if (locked != nullptr) locked->lock.unlock();
+}
+
+void retire_slots(Arena& arena, std::span<const Slot> slots) {
+  if (!roots.settings.strict || slots.empty()) return return_slots(slots);
+  const size_t slot_size = slots.front().slab().slot_size;
+  const size_t which = slot_size <= kLargestSmallSlot ? 0 : 1;
+  Quarantine& queue = arena.quarantines[which];
+  {
+    const os::Locked locked(arena.lock);
+    if (queue.slots == nullptr) {
+      const os::Locked pages_locked(space().lock);
+      (void)space().metadata.place(queue.slots, kQuarantineLength);
+    }
+    for (; queue.slots != nullptr && !slots.empty() && queue.count < kQuarantineLength;
+         slots = slots.subspan(1)) {
+      queue.slots[(queue.oldest + queue.count++) % kQuarantineLength] = slots.front();
+      queue.bytes += slot_size;
+    }
+  }
+  return_slots(slots);
+  release_oldest(arena, which, false);
+}
+
+void empty_quarantines(Arena& arena) {
+  for (size_t which = 0; which < std::size(arena.quarantines); which++)
+    release_oldest(arena, which, true);
+}
+
+}  // namespace sticky::heap

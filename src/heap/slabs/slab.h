@@ -1,0 +1,80 @@
+// One slab: its shape, its metadata, and the first use of its memory.
+#pragma once
+
+#include "heap/slabs/bin.h"
+#include "os/random.h"
+#include "tag/plan.h"
+
+namespace sticky::heap {
+
+struct Geometry {
+  size_t size;        // of the whole span
+  size_t first_slot;  // its offset
+  size_t slot_count;
+};
+
+// Slots are aligned to the largest power of two that divides their size, up to this.
+constexpr size_t kLargestSlotAlignment = 32 * kKiB;
+
+// Slots up to this size are filled from end to end, and gain from huge pages. Larger ones often go
+// mostly untouched.
+constexpr size_t kLargestDenseSlot = 10 * kKiB;
+constexpr bool is_sparse(size_t slot_size) { return slot_size > kLargestDenseSlot; }
+
+// With N neighbours, N slots' worth of untagged memory lies at either end, and the slots near it
+// never have tag 0. So the guarantee holds whatever the next slab is.
+Geometry geometry_of(size_t slot_size, const tag::Plan& plan);
+
+// A slot's place in the tag plan. Starting at 1 keeps tag 0 away from the front.
+constexpr size_t place_in_plan(size_t index) { return index + 1; }
+
+STICKY_INLINE uintptr_t pointer_to_slot(const Slab& slab, size_t index) {
+  return slab.tags == nullptr ? slab.slot(index)
+                              : tag::with_tag(slab.slot(index), load_relaxed(slab.tags[index]));
+}
+
+STICKY_INLINE bool has_bit(const uint64_t* bits, size_t index) {
+  return ((bits[index / 64] >> (index % 64)) & 1) != 0;
+}
+
+inline os::Protection slab_protection() {
+  return carried_by(tag::Carrier::mte) ? os::Protection::tagged : os::Protection::read_write;
+}
+
+// Whether realloc leaves an object in its slot. Shrinking does while that wastes little.
+STICKY_INLINE bool may_stay(size_t slot_size, size_t old_size, size_t size) {
+  const size_t room = slot_size - roots.redzone;
+  return size <= room &&
+         (size >= old_size ||
+          (room - size < std::max(tag::kGranule, slot_size / 4) && slot_size - size < kSlackLimit));
+}
+
+// Counts the objects whose free and realloc must pass through the runtime. Under the page lock.
+void add_pins(Slab& slab, int count);
+
+// These two are called under the page lock. Creation fails only for want of metadata.
+Slab* create_slab(const Extent& extent, BinId bin);
+void delete_slab(Slab& slab);
+
+// The rest is for whoever holds the slab's arena, or the page lock if it is in none.
+
+// Gives blank slots their guards, wipe and tags, and makes them free.
+void prepare_slots(Slab& slab, size_t from, size_t to);
+// Checks the free slots of a range, and reports those that were written to.
+void check_free_slots(const Slab& slab, size_t from, size_t to);
+// The same, and then makes them blank, so that their memory may go.
+void blank_slots(Slab& slab, size_t from, size_t to);
+// The same for all of an empty slab.
+void blank_slab(Slab& slab);
+
+// For the first object of a sparse slot. A stale pointer may have written to its pages even since
+// they were purged, so they are never taken to be zero.
+void clear_fresh_slot(uintptr_t pointer, size_t size);
+
+// mte and alias: moves a slab to a generation in which this slot has none of the `avoided` tags, if
+// there is one. Returns the slot's tag in it.
+unsigned change_generation(Slab& slab, size_t index, unsigned avoided, os::Random& random);
+// mte and alias: gives a slot another tag, and returns the pointer that now works.
+uintptr_t retag_slot(Slab& slab, size_t index, unsigned tag);
+
+}  // namespace sticky::heap

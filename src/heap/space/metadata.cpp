@@ -1,0 +1,58 @@
+#include "heap/space/metadata.h"
+
+namespace sticky::heap {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+constexpr size_t kSmallestChunk = 256 * kKiB;
+constexpr size_t kLargestChunk = 64 * kMiB;
+constexpr size_t kSpanBytes = std::max({sizeof(Slab), sizeof(Fenced), sizeof(Vacancy)});
+
+}  // namespace
+
+void* Metadata::allocate_forever(size_t size) {
+  size = align_up(size, kCacheLine);
+  if (end_ - next_ < size) {
+    size_t chunk = align_up(std::max(size, std::min(bytes_, kLargestChunk)), kSmallestChunk);
+    void* start = os::map_metadata(chunk);
+    if (start == nullptr) start = os::map_metadata(chunk = align_up(size, kUnit));
+    if (start == nullptr) return nullptr;
+    next_ = address_of(start);
+    end_ = next_ + chunk;
+  }
+  bytes_ += size;
+  next_ += size;
+  return pointer_to(next_ - size);
+}
+
+void* Metadata::allocate(size_t size) {
+  const SizeClass size_class = class_for(align_up(size, kCacheLine));
+  Spare* const spare = spare_blocks_[size_class];
+  if (spare == nullptr) return allocate_forever(kSlotSizes[size_class]);
+  spare_blocks_[size_class] = spare->next;
+  return spare;
+}
+
+void Metadata::release(void* block, size_t size) {
+  Spare*& list = spare_blocks_[class_for(align_up(size, kCacheLine))];
+  list = new (block) Spare{list};
+}
+
+bool Metadata::reserve_spans(size_t count) {
+  while (spare_span_count_ < count) {
+    void* const block = allocate_forever(kSpanBytes);
+    if (block == nullptr) return false;
+    delete_span(*new (block) Span{});
+  }
+  return true;
+}
+
+void Metadata::delete_span(Span& span) {
+  span.kind = SpanKind::vacant;
+  span.slot_bytes = span.untagged_bytes = span.small_bytes = 0;
+  span.link.next = spare_spans_;
+  spare_spans_ = &span;
+  spare_span_count_++;
+}
+
+}  // namespace sticky::heap

@@ -1,0 +1,86 @@
+// Each thread's free slots. A bin has a few that are ready, and those that were freed:
+//
+//   | ready ... -> | head | freed: oldest ... newest -> |
+//
+// malloc takes the next ready slot and free appends one, both without a lock. When the ready ones
+// run out, new ones are drawn at random from the freed that have waited long enough, or else come
+// from the slabs. The freed ones are under the cache's lock, but for that appending. So any thread
+// can take them from one that has gone idle.
+#pragma once
+
+#include <utility>
+
+#include "heap/slabs/arena.h"
+
+namespace sticky::heap {
+
+// Valid when zeroed.
+struct Bin {
+  int32_t next;   // the next ready slot, counted back from this head; 0 if there is none
+  uint8_t first;  // the freed ones are from here to `end`
+  uint8_t end;
+  uint8_t limit;      // of `end`
+  uint8_t batch;      // that the slabs were last asked for; it doubles with use
+  uint8_t waited;     // allocations since the last free
+  uint8_t seen_end;   // `end` at the last refill
+  uint8_t overflows;  // since then
+  uint8_t changes;    // counts refills and overflows
+  uint32_t activity;  // all of this as the last sweep found it
+
+  STICKY_INLINE Slot* ready_end() { return reinterpret_cast<Slot*>(this); }
+  STICKY_INLINE Slot* freed() { return reinterpret_cast<Slot*>(this + 1); }
+};
+static_assert(sizeof(Bin) == kBinHeadSize);
+
+// Its bins follow it.
+struct alignas(64) Cache {
+  os::Lock lock;
+  os::Random random;
+  Arena* arena;
+  size_t unreviewed_bytes;                       // freed in slots that are not small
+  size_t growth_seen;                            // Space::growth at the last sweep
+  uint64_t swept_ms;                             // by any thread
+  uint64_t tidied_ms;                            // by its own
+  uint64_t used[kMaxLanes * kBinsPerLane / 64];  // a bit for each bin that may have slots
+  uint16_t forks;                                // Slabs::forks when its ready slots were drawn
+
+  Cache* next;        // of all caches
+  Cache* next_alike;  // of the spare ones, or of those whose owners hash alike
+  const void* owner;  // its thread's ThreadState
+
+  STICKY_INLINE Bin& bin_at(size_t offset) {
+    return *pointer_to<Bin>(address_of(this + 1) + offset);
+  }
+  STICKY_INLINE Bin& bin(BinId id) { return bin_at(offset_of(id)); }
+
+  template <typename Visit>
+  void each_used_bin(Visit visit) {
+    for (size_t word = 0; word < lane_count() * kBinsPerLane / 64; word++) {
+      for (uint64_t bits = used[word]; bits != 0; bits &= bits - 1) {
+        const BinId id = (word * 64) + std::countr_zero(bits);
+        visit(id, bin(id));
+      }
+    }
+  }
+};
+
+// These are for the cache's own thread.
+
+// For a bin with no ready slot. False if memory is exhausted.
+bool refill(Cache& cache, BinId id);
+// For a bin that has no room for a freed slot.
+void make_way(Cache& cache, BinId id);
+// Keeps the bytes in freed slots that are not small within the thread's share.
+void review(Cache& cache, BinId newest);
+constexpr size_t kBytesPerReview = 512 * kKiB;
+// After fork, since the parent and the siblings have the same ones.
+void forget_ready_slots(Cache& cache);
+
+// These two are called under the cache's lock. Only its `own` thread may touch the ready slots.
+
+void drain(Cache& cache, bool own);
+// One cached slot keeps a whole slab from other uses, so bins that have lain idle since the last
+// sweep are emptied. True if any had slots.
+bool sweep(Cache& cache, bool own, uint64_t now_ms);
+
+}  // namespace sticky::heap

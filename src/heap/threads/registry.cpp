@@ -1,0 +1,120 @@
+#include "heap/threads/registry.h"
+
+#include <pthread.h>
+
+#include "heap/space/space.h"
+
+namespace sticky::heap {
+
+STICKY_TLS ThreadState this_thread;
+
+namespace {
+
+// The rest of this namespace is called under the registry's lock, but for at_thread_exit.
+
+Cache* new_cache() {
+  Registry& all = registry();
+  const os::Locked locked(space().lock);
+  auto* const cache = static_cast<Cache*>(
+      space().metadata.allocate_forever(sizeof(Cache) + (lane_count() * kLaneBytes)));
+  if (cache == nullptr) return nullptr;
+  // The shared cache comes first, and has the first thread's arena.
+  cache->arena = &slabs().arenas[(std::max<size_t>(all.made, 1) - 1) % kArenaCount];
+  space().arenas = std::min(all.made++, kArenaCount);
+  cache->next = all.all;
+  return all.all = cache;
+}
+
+// Where the list of caches whose owners hash alike has this owner's, or ends.
+Cache*& link_for(const void* owner) {
+  Cache** link = &registry().by_owner[(address_of(owner) * 0x9e3779b97f4a7c15) >> 56];
+  while (*link != nullptr && (*link)->owner != owner) link = &(*link)->next_alike;
+  return *link;
+}
+
+// A thread whose first call comes after its last key destructor never gives its cache back. That
+// shows when a later thread has its thread-local data in the same place, and it inherits the cache.
+Cache* claim_cache() {
+  Registry& all = registry();
+  const os::Locked locked(all.lock);
+  Cache*& link = link_for(&this_thread);
+  if (link != nullptr) return link;
+  Cache* const cache =
+      all.spare != nullptr ? std::exchange(all.spare, all.spare->next_alike) : new_cache();
+  if (cache == nullptr) return nullptr;
+  cache->owner = &this_thread;
+  cache->next_alike = nullptr;
+  store_relaxed(all.in_use, all.in_use + 1);
+  return link = cache;
+}
+
+// Later destructors and libc itself may still allocate, and then use the shared cache.
+void at_thread_exit(void* own) {
+  Cache& cache = *static_cast<Cache*>(own);
+  abandon_own_cache();
+  {
+    const os::Locked locked(cache.lock);
+    drain(cache, true);
+  }
+  Registry& all = registry();
+  const os::Locked locked(all.lock);
+  link_for(cache.owner) = cache.next_alike;
+  cache.owner = nullptr;
+  cache.next_alike = std::exchange(all.spare, &cache);
+  store_relaxed(all.in_use, all.in_use - 1);
+}
+
+}  // namespace
+
+bool start_registry() {
+  pthread_key_t key{};
+  roots.has_cache_key = pthread_key_create(&key, at_thread_exit) == 0;
+  roots.cache_key = key;
+  return (registry().shared = new_cache()) != nullptr;
+}
+
+UsedCache::UsedCache(bool for_free) {
+  // libc frees a few blocks in a thread that has ended, which is no reason for a cache.
+  constexpr unsigned kFewFrees = 16;
+  if (this_thread.cache == nullptr && !this_thread.uncached &&
+      (!for_free || ++this_thread.frees > kFewFrees)) {
+    Cache* const cache = claim_cache();
+    this_thread.uncached = cache == nullptr;
+    // Set first, because pthread_setspecific may allocate.
+    this_thread.cache = cache;
+    if (cache != nullptr && roots.has_cache_key) pthread_setspecific(roots.cache_key, cache);
+  }
+  cache_ = this_thread.cache;
+  if (cache_ != nullptr) {
+    this_thread.small_sizes = kLargestSmallSlot - roots.redzone + 1;
+  } else {
+    registry().shared_turn.lock();
+    cache_ = registry().shared;
+  }
+  if (cache_->forks != slabs().forks) forget_ready_slots(*cache_);
+}
+
+void abandon_own_cache() { this_thread = {.uncached = true}; }
+
+// The caches of the other threads were caught in the middle of anything, so they are left alone for
+// good. What this thread had ready is its parent's and its siblings' too, and goes at its next
+// call.
+void adopt_caches_after_fork() {
+  Registry& all = registry();
+  for (Cache** link = &all.all; *link != nullptr;) {
+    Cache& cache = **link;
+    if (cache.owner == nullptr || cache.owner == &this_thread) {
+      link = &cache.next;
+    } else {
+      *link = cache.next;
+      Cache*& alike = link_for(cache.owner);
+      if (alike != nullptr) alike = cache.next_alike;
+    }
+  }
+  all.next_to_sweep = nullptr;
+  all.in_use = this_thread.cache != nullptr ? 1 : 0;
+  slabs().forks = (slabs().forks % UINT16_MAX) + 1;
+  this_thread.small_sizes = 0;
+}
+
+}  // namespace sticky::heap

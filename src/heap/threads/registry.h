@@ -1,0 +1,61 @@
+// Which thread has which cache: first use, thread exit, and fork.
+#pragma once
+
+#include "heap/threads/cache.h"
+
+namespace sticky::heap {
+
+struct ThreadState {
+  Cache* cache;
+  size_t small_sizes;  // below this malloc takes its shortest path; 0 without a cache
+  int32_t countdown;   // allocations until the runtime wants to see one
+  uint8_t frees;       // that it has made without a cache
+  bool uncached;       // the thread is ending, or there was no cache for it
+};
+extern STICKY_HIDDEN STICKY_TLS ThreadState this_thread;
+
+struct Registry {
+  os::Lock lock;
+  Cache* all;
+  Cache* spare;
+  Cache* by_owner[256];
+  Cache* next_to_sweep;
+  size_t made;
+  size_t in_use;
+
+  // For threads that have none of their own, one at a time.
+  os::Lock shared_turn;
+  Cache* shared;
+
+  // reclaim.cpp's, under the page lock.
+  size_t growth_made_up;
+  uint64_t decayed_ms;
+  uint64_t thinned_ms;
+};
+STICKY_INLINE Registry& registry() { return *roots.registry; }
+inline size_t cache_count() { return std::max<size_t>(load_relaxed(registry().in_use), 1); }
+
+[[nodiscard]] bool start_registry();
+
+// The calling thread's cache, made if need be; or else the shared one, for as long as this lives.
+class UsedCache {
+ public:
+  explicit UsedCache(bool for_free = false);
+  ~UsedCache() {
+    if (cache_ == registry().shared) registry().shared_turn.unlock();
+  }
+  UsedCache(const UsedCache&) = delete;
+  UsedCache& operator=(const UsedCache&) = delete;
+
+  Cache& operator*() const { return *cache_; }
+
+ private:
+  Cache* cache_;
+};
+
+// Leaves the calling thread without a cache, and that as it is.
+void abandon_own_cache();
+// In a forked child. Takes no lock.
+void adopt_caches_after_fork();
+
+}  // namespace sticky::heap
