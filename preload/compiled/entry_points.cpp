@@ -15,6 +15,16 @@ STICKY_EXPORT void* __sticky_alloca(abi::Frame* frame, size_t size, size_t align
                            std::bit_cast<abi::Declaration>(declaration));
 }
 
+STICKY_EXPORT abi::Slot* __sticky_declare(abi::Frame* frame, size_t size, size_t alignment,
+                                          const char* label, uint32_t declaration) {
+  return &declare_in_frame(*frame, size, alignment, label,
+                           std::bit_cast<abi::Declaration>(declaration));
+}
+
+STICKY_EXPORT void __sticky_open(abi::Slot* slot) { open_scope(*slot); }
+
+STICKY_EXPORT void __sticky_close(abi::Slot* slot) { close_scope(*slot); }
+
 STICKY_EXPORT void* __sticky_isolate(abi::Frame* frame, size_t size, size_t alignment,
                                      const isolate::Variable* variable, uint32_t flags) {
   ensure_started();

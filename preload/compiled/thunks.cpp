@@ -9,6 +9,7 @@
 #include "access/access.h"
 #include "runtime/compiled/abi.h"
 #include "runtime/compiled/check.h"
+#include "runtime/compiled/frames.h"
 #include "runtime/compiled/slots.h"
 
 namespace sticky::runtime {
@@ -17,6 +18,10 @@ namespace sticky::runtime {
 
 STICKY_THUNK_TARGET void sticky_run_check(uintptr_t pointer, uint64_t code) {
   check_access(pointer, code);
+}
+
+STICKY_THUNK_TARGET void sticky_run_damaged(const abi::Slot* slot, uint64_t has_protector) {
+  report_damage(*slot, has_protector != 0);
 }
 
 STICKY_THUNK_TARGET void sticky_run_measure(uintptr_t pointer, abi::Room* room) {
@@ -97,6 +102,7 @@ asm(".macro sticky_thunk name\n"
     ".popsection\n"
     ".endm\n"
     "sticky_thunk check\n"
+    "sticky_thunk damaged\n"
     "sticky_thunk measure\n"
     "sticky_thunk permit\n"
     "sticky_thunk refill\n"

@@ -16,12 +16,16 @@ int main(int count, char** arguments) {
   return 0;
 }
 #else
+#ifndef FIRST
+#define FIRST 0
+#endif
+
 static char counts[10];
 
 int work(int index) {
   char local[10];
   char* volatile places[] = {counts, local, malloc(10)};
-  for (int i = 0; i < 3; i++) places[i][index] = (char)(i + 1);
+  for (int i = FIRST; i < FIRST + 3; i++) places[i % 3][index] = (char)(i % 3 + 1);
   int sum = places[0][index] + places[1][index] + places[2][index];
   free(places[2]);
   return sum;

@@ -39,6 +39,13 @@ struct Marked {
   }
 };
 
+// Resting slots go out in turn, so more addresses are seen, though still few.
+#ifdef RESTING
+constexpr size_t kResting = 1500;
+#else
+constexpr size_t kResting = 0;
+#endif
+
 std::set<const void*> seen;
 volatile size_t forty = 40;
 jmp_buf landing;
@@ -69,7 +76,7 @@ void unwind_often(bool by_throw) {
   outer.set(77);
   for (int round = 0; round < 1000; ++round) catch_one(round % 5, by_throw);
   outer.expect(77);
-  EXPECT(seen.size() < 400);
+  EXPECT(seen.size() < 400 + kResting);
 }
 
 NOINLINE void recurse(int depth) {
@@ -133,7 +140,7 @@ void threads() {
         },
         size_t{256} << 10);
   }
-  EXPECT(seen.size() < 30);
+  EXPECT(seen.size() < 30 + kResting);
 }
 
 ucontext_t scheduler;
@@ -212,7 +219,7 @@ void shapes() {
     EXPECT(sticky_remaining(array) == size);
     seen.insert(array);
   }
-  EXPECT(seen.size() < 20);
+  EXPECT(seen.size() < 20 + kResting);
   if (fork() == 0) {
     recurse(1000);
     original.expect(5);

@@ -147,3 +147,35 @@ def test_misuse_figures(native, features, options, group, least):
     assert not result.false_alarms
     assert not result.broken
     assert result.stopped >= least * result.total
+
+
+@pytest.mark.parametrize("features", ["bounds", "tags"])
+def test_host_can_ready_the_heap_for_a_late_library(native, features):
+    source = HERE / "module.c"
+    flags = ["-shared", "-fPIC", f"-fsticky={features}", "-DFIRST=2"]
+    module = native.compile(source, *flags, cc="sticky-cc")
+    host = native.compile(source, "-DHOST")
+    assert f"compiled={features}" in native.run(host, module, 9).check().messages[0]
+    options = f"compiled={features}:sample=0"
+    native.run(host, module, 9, options=options).assert_clean()
+    native.run(host, module, 10, options=options).assert_report("heap-overflow", "write of 1 byte")
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O2"])
+def test_asan_attributes_exempt_code(native, flags):
+    program = native.compile(HERE / "exempt.cpp", flags, cc="sticky-cc")
+    for case in ("declared", "older", "several", "template", "lambda", "global"):
+        native.run(program, case, options="sample=0").assert_clean()
+    native.run(program, "other_tool").assert_report("heap-overflow")
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O2"])
+def test_bytes_that_a_mask_drops_are_not_read(native, flags):
+    touch(native, flags, "short", "masked3", 36).assert_clean()
+    touch(native, flags, "short", "read4", 36).assert_report("heap-overflow")
+    touch(native, flags, "short", "masked3", 40).assert_report("heap-overflow")
+
+
+def test_copy_to_a_place_before_its_pointer(native):
+    touch(native, "-O2", "heap", "memset_before", 8).assert_clean()
+    touch(native, "-O2", "heap", "memset_before", 7).assert_report("heap-underflow")

@@ -1,5 +1,7 @@
 """sticky-cc as a stand-in for clang."""
 
+import os
+import re
 import shutil
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from support import run
 
 MAIN = "int part(int);\nint main(int count, char** words) { (void)words; return part(count); }\n"
+POLICY = "stickymalloc-policy 1\n"
 PART = "char row[2] = {1, 0};\nint part(int index) { return row[index]; }\n"
 
 
@@ -90,10 +93,24 @@ def test_policy_that_names_nothing_changes_nothing(cc, tmp_path):
     assert ours.stdout == run("clang-19", *words, cwd=tmp_path).stdout
 
 
-@pytest.mark.parametrize(("entry", "checked"), [("fun:pa*", 0), ("src:*part.c", 0), ("fun:x", 1)])
-def test_ignore_list(cc, tmp_path, entry, checked):
+@pytest.mark.parametrize("option", ["-fsticky-ignorelist", "-fsanitize-ignorelist"])
+@pytest.mark.parametrize(
+    ("entry", "checked"),
+    [
+        ("fun:pa*", 0),
+        ("src:*part.c", 0),
+        ("mainfile:part.c", 0),
+        ("# as saved on Windows\r\n[address]\r\nfun:part\r\n", 0),
+        ("[thread]\nfun:part", 1),
+        ("src:*=init", 1),
+        ("fun:x", 1),
+    ],
+)
+def test_ignore_list(cc, tmp_path, option, entry, checked):
     (tmp_path / "list").write_text(entry)
-    code = cc("-fsticky-ignorelist=list", "-S", "-o", "-", "part.c").check().stdout
+    (tmp_path / "second").write_text("fun:y")
+    lists = [f"{option}=list", f"{option}=second"]
+    code = cc(*lists, "-Werror", "-S", "-o", "-", "part.c").check().stdout
     assert code.count("__sticky_check") == checked
 
 
@@ -138,13 +155,20 @@ def test_moved_tree(native, tmp_path):
             "cmake -G Ninja -B out",
         ),
         (
+            "CMakeLists.txt",
+            "cmake_minimum_required(VERSION 3.20)\nproject(p C CXX)\n"
+            "add_library(part STATIC part.c)\nadd_executable(app main.c)\n"
+            "target_link_libraries(app part)\n",
+            "cmake -G Ninja -B out -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON",
+        ),
+        (
             "meson.build",
             "project('p', 'c', 'cpp')\n"
             "executable('app', 'main.c', link_with: shared_library('part', 'part.c'))\n",
             "meson setup out -Dwerror=true",
         ),
     ],
-    ids=["cmake", "meson"],
+    ids=["cmake", "cmake with LTO", "meson"],
 )
 def test_build_systems(native, tmp_path, file, text, setup):
     (tmp_path / file).write_text(text)
@@ -182,3 +206,29 @@ def test_module_of_another_abi_version_is_refused(cc, tmp_path):
     result = run(tmp_path / "a.out")
     assert result.status == 1
     assert "ABI version 0" in result.stderr
+
+
+def test_macro_says_that_checks_are_compiled_in(cc):
+    assert "__STICKYMALLOC__ 1" in cc("-E", "-dM", "part.c").check().stdout
+    assert "__STICKYMALLOC__" not in cc("-fsticky=none", "-E", "-dM", "part.c").check().stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "before", "after"),
+    [
+        ("-fsticky-ignorelist", "fun:*\n", ""),
+        ("-fsanitize-ignorelist", "fun:*\n", "fun:x\n"),
+        ("-fsticky-policy", POLICY, POLICY + "global file=part.c variable=row\n"),
+    ],
+)
+def test_ccache_notices_a_changed_file(native, cc, tmp_path, option, before, after):
+    words = [f"{option}=rules", "-MD", "-c", "part.c"]
+    cache = {"CCACHE_DIR": tmp_path / "cache"}
+    for text in (before, after, before):
+        (tmp_path / "rules").write_text(text)
+        os.utime(tmp_path / "rules", (0, 0))  # ccache does not trust a file that is brand new
+        run("ccache", native.bin / "sticky-cc", *words, env=cache, cwd=tmp_path).check()
+        assert "rules" in (tmp_path / "part.d").read_text()
+        cc(*words, "-o", "direct.o").check()
+        assert (tmp_path / "part.o").read_bytes() == (tmp_path / "direct.o").read_bytes()
+    assert re.search(r"_cache_hit\t1", run("ccache", "--print-stats", env=cache).stdout)

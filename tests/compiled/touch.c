@@ -33,6 +33,8 @@ __attribute__((noinline)) static void touch(char* p, const char* how) {
   if (!strcmp(how, "vector32")) *(Vector*)p += 1;
   if (!strcmp(how, "copy24")) memcpy(copy, p, sizeof(copy));
   if (!strcmp(how, "memset8")) memset(p, 1, eight);
+  if (!strcmp(how, "memset_before")) memset(p - 8, 1, eight);
+  if (!strcmp(how, "masked3")) sink = *(unsigned*)p & 0xffffff;
   if (!strcmp(how, "fields24")) {
     const struct Record* record = (const struct Record*)p;
     sink = record->first ^ record->second ^ record->third;
@@ -58,6 +60,7 @@ int main(int count, char** arguments) {
   if (!strcmp(place, "zeroed")) object = zeroed;
   if (!strcmp(place, "filled")) object = filled;
   memset(object, GUARD, SIZE);
+  if (!strcmp(place, "short")) object = realloc(object, SIZE - 1);
   if (!strcmp(place, "freed") || !strcmp(place, "reused")) free(object);
   for (int i = 0; !strcmp(place, "reused") && i < 100000; i++) {
     char* fresh = malloc(SIZE);

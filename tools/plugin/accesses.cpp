@@ -2,7 +2,8 @@
 
 #include <llvm/Analysis/ScalarEvolutionExpressions.h>
 #include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/IntrinsicInst.h>
+
+#include "llvm_versions.h"
 
 namespace sticky::plugin {
 namespace {
@@ -19,7 +20,7 @@ bool names_member(const Access& access) {
 // Objects start at aligned addresses, so only a misaligned access can begin before one and end in
 // it. The alignment that a cast pointer claims is not to be trusted.
 bool may_straddle_start(const Access& access) {
-  if (access.size == 1) return false;
+  if (access.size <= 1) return false;
   if (access.alignment.value() < access.size) return true;
   if (access.offset < 0) return access.offset % static_cast<int64_t>(access.size) != 0;
   if (access.offset > 0 || access.is_member) return false;
@@ -41,6 +42,22 @@ int64_t constant_part(const SCEV* value) {
   return sum;
 }
 
+// Hash functions load a whole aligned word at the end of a key, and mask off what lies behind it.
+// Such a load reads only the low bytes that it keeps. Null if it may use them all.
+Type* type_kept(const LoadInst& load) {
+  if (!load.getType()->isIntegerTy() || load.use_empty()) return nullptr;
+  unsigned bits = 1;
+  for (const User* user : load.users()) {
+    const auto* masking = dyn_cast<BinaryOperator>(user);
+    if (masking == nullptr || masking->getOpcode() != Instruction::And) return nullptr;
+    const auto* mask = dyn_cast<ConstantInt>(masking->getOperand(1));
+    if (mask == nullptr) return nullptr;
+    bits = std::max(bits, mask->getValue().getActiveBits());
+  }
+  const bool is_aligned = load.getAlign().value() * 8 >= load.getType()->getIntegerBitWidth();
+  return is_aligned ? Type::getIntNTy(load.getContext(), bits) : nullptr;
+}
+
 class Collector {
  public:
   explicit Collector(Instruction& instruction) : instruction_(instruction) {}
@@ -48,8 +65,7 @@ class Collector {
   void add(Value* pointer, uint64_t size, Align alignment, bool is_write) {
     if (pointer->getType()->getPointerAddressSpace() != 0 || pointer->isSwiftError()) return;
     APInt offset(64, 0);
-    Value* base =
-        pointer->stripAndAccumulateConstantOffsets(instruction_.getDataLayout(), offset, true);
+    Value* base = pointer->stripAndAccumulateConstantOffsets(layout_of(instruction_), offset, true);
     const bool splits = base->getType() == pointer->getType() && offset.isSignedIntN(32);
     accesses.push_back({&instruction_, splits ? base : pointer, splits ? offset.getSExtValue() : 0,
                         size, alignment, is_write});
@@ -59,7 +75,7 @@ class Collector {
   }
 
   void add(Value* pointer, Type* type, Align alignment, bool is_write) {
-    const TypeSize size = instruction_.getDataLayout().getTypeStoreSize(type);
+    const TypeSize size = layout_of(instruction_).getTypeStoreSize(type);
     if (!size.isScalable() && !size.isZero())
       add(pointer, size.getFixedValue(), alignment, is_write);
   }
@@ -75,13 +91,13 @@ class Collector {
     add(call.getRawDest(), size, call.getDestAlign().valueOrOne(), true);
   }
 
-  // The operands are the value if it is a write, then the pointer or pointers, alignment and mask.
+  // The operands are the value if it is a write, then the pointer or pointers.
   void add_lanes(CallBase& call, bool is_write, function_ref<Value*()> harmless) {
     auto* type =
         dyn_cast<FixedVectorType>(is_write ? call.getArgOperand(0)->getType() : call.getType());
     if (type == nullptr) return;
     Value* pointers = call.getArgOperand(is_write ? 1 : 0);
-    Value* mask = call.getArgOperand(is_write ? 3 : 2);
+    Value* mask = mask_of(call, is_write);
     if (pointers->getType()->getPointerAddressSpace() != 0) return;
     IRBuilder<> builder(&call);
     for (unsigned lane = 0; lane < type->getNumElements(); ++lane) {
@@ -145,7 +161,9 @@ SmallVector<Access, 2> accesses_of(Instruction& instruction, function_ref<Value*
   Collector found(instruction);
   if (instruction.hasMetadata(LLVMContext::MD_nosanitize)) return {};
   if (auto* load = dyn_cast<LoadInst>(&instruction)) {
-    found.add(load->getPointerOperand(), load->getType(), load->getAlign(), false);
+    Type* kept = type_kept(*load);
+    found.add(load->getPointerOperand(), kept != nullptr ? kept : load->getType(), load->getAlign(),
+              false);
   } else if (auto* store = dyn_cast<StoreInst>(&instruction)) {
     found.add(store->getPointerOperand(), getLoadStoreType(store), store->getAlign(), true);
   } else if (auto* update = dyn_cast<AtomicRMWInst>(&instruction)) {

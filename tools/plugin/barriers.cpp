@@ -1,6 +1,6 @@
 #include "barriers.h"
 
-#include <llvm/IR/IntrinsicInst.h>
+#include "scopes.h"
 
 namespace sticky::plugin {
 
@@ -32,6 +32,7 @@ bool Barriers::may_free(const Function& function) const {
 bool Barriers::may_free(const Instruction& instruction) const {
   // Another thread's free, or its change of a permission, is ordered before an access by these.
   if (instruction.isAtomic() || instruction.isVolatile()) return true;
+  if (changes_scope(instruction)) return true;
   const auto* call = dyn_cast<CallBase>(&instruction);
   if (call == nullptr || isa<MemIntrinsic>(call)) return false;
   if (!isa<CallInst>(call) || call->hasFnAttr(Attribute::ReturnsTwice)) return true;

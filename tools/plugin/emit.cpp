@@ -1,9 +1,9 @@
 #include "emit.h"
 
-#include <llvm/IR/MDBuilder.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
 #include "access/abi.h"
+#include "llvm_versions.h"
 
 namespace sticky::plugin {
 namespace {
@@ -68,16 +68,15 @@ class Emitter {
   // Probes the first byte, and every sixteenth down from the last.
   void range() {
     const auto [done, first, round, next, slow] = open_blocks<4>();
-    MDNode* rarely = MDBuilder(builder_.getContext()).createUnlikelyBranchWeights();
     Value* start = at(access_.offset);
     builder_.CreateCondBr(builder_.CreateICmpUGT(length_, builder_.getInt64(kMaxProbedRange)), slow,
                           first);
     builder_.SetInsertPoint(first);
-    builder_.CreateCondBr(is_guard(probe(start)), slow, round, rarely);
+    builder_.CreateCondBr(is_guard(probe(start)), slow, round, rarely_);
     builder_.SetInsertPoint(round);
     PHINode* left = builder_.CreatePHI(length_->getType(), 2);
     Value* last = add_offset(builder_, builder_.CreatePtrAdd(start, left), -1);
-    builder_.CreateCondBr(is_guard(probe(last)), slow, next, rarely);
+    builder_.CreateCondBr(is_guard(probe(last)), slow, next, rarely_);
     builder_.SetInsertPoint(next);
     Value* fewer = builder_.CreateSub(left, builder_.getInt64(abi::kGuardSize));
     builder_.CreateCondBr(builder_.CreateICmpSGT(fewer, builder_.getInt64(0)), round, done);
@@ -97,8 +96,7 @@ class Emitter {
     Value* view = builder_.CreateLoad(
         builder_.getPtrTy(), library_.thread_local_address(builder_, "__sticky_access_view", 0));
     go_to(SplitBlockAndInsertIfThen(builder_.CreateIsNotNull(view), builder_.GetInsertPoint(),
-                                    false,
-                                    MDBuilder(builder_.getContext()).createLikelyBranchWeights()));
+                                    false, usually(builder_.getContext())));
     Value* address = builder_.CreatePtrToInt(at(access_.offset), builder_.getInt64Ty());
     if (check_.length == nullptr && access_.size <= kMaxInlinePermission) {
       if (library_.is_arm64() && access_.size <= kMaxShadowTagAccess) use_region(view, address);
@@ -198,9 +196,8 @@ class Emitter {
     Value* shift = builder_.CreateAnd(address, 7);
     const auto [done, round, next, last, slow] = open_blocks<4>();
     BasicBlock* head = builder_.GetInsertBlock();
-    MDNode* rarely = MDBuilder(builder_.getContext()).createUnlikelyBranchWeights();
     builder_.CreateCondBr(builder_.CreateICmpUGT(length_, builder_.getInt64(kMaxScannedRange)),
-                          slow, round, rarely);
+                          slow, round, rarely_);
 
     builder_.SetInsertPoint(round);
     PHINode* place = builder_.CreatePHI(first->getType(), 2);
@@ -214,12 +211,12 @@ class Emitter {
     left->addIncoming(length_, head);
     left->addIncoming(builder_.CreateSub(left, builder_.getInt64(kStep)), next);
     builder_.CreateCondBr(builder_.CreateIsNotNull(builder_.CreateShl(bits, 64 - kStep)), slow,
-                          round, rarely);
+                          round, rarely_);
     builder_.SetInsertPoint(last);
     Value* beyond = builder_.CreateShl(builder_.getInt64(UINT64_MAX), left);
     builder_.CreateCondBr(
         builder_.CreateIsNotNull(builder_.CreateAnd(bits, builder_.CreateNot(beyond))), slow, done,
-        rarely);
+        rarely_);
     builder_.SetInsertPoint(slow);
     go_to(builder_.CreateBr(done));
   }
@@ -241,6 +238,7 @@ class Emitter {
   const Access& access_;
   Library& library_;
   Builder builder_;
+  MDNode* rarely_ = rarely(builder_.getContext());
   Value* length_;
   bool is_cold_ = check_.is_rare;
 };
@@ -248,7 +246,7 @@ class Emitter {
 }  // namespace
 
 void emit_check(const Check& check, Library& library, const Settings& settings) {
-  if (check.kind == Check::Kind::range && settings.has(abi::kTags)) {
+  if (check.kind == Check::Kind::range && settings.checks_tags()) {
     Emitter(check, library).tag(check.access.offset);
   }
   Emitter emitter(check, library);

@@ -64,8 +64,8 @@ GlobalVariable* pad(GlobalVariable& global, const Layout& layout, bool is_zero) 
   if (const auto model = global.getCodeModel()) padded->setCodeModel(*model);
 
   Builder builder(module.getContext());
-  auto* middle =
-      cast<Constant>(builder.CreateInBoundsPtrAdd(padded, builder.getInt64(layout.before)));
+  auto* middle = cast<Constant>(
+      builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), padded, layout.before));
   GlobalAlias* alias =
       GlobalAlias::create(global.getValueType(), 0, global.getLinkage(), "", middle, &module);
   alias->setVisibility(global.getVisibility());
@@ -127,7 +127,7 @@ bool wants_guards(GlobalVariable& global, const Settings& settings) {
   }
   if (problem != nullptr) return false;
   if (variable.isolation) return true;
-  const DataLayout& layout = global.getDataLayout();
+  const DataLayout& layout = global.getParent()->getDataLayout();
   const uint64_t size = layout.getTypeAllocSize(global.getValueType());
   return settings.checks_guards() && size != 0 && !is_exempt_object(global) &&
          !(global.hasLocalLinkage() && stays_within(global, size, layout));

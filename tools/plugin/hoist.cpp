@@ -2,7 +2,8 @@
 
 #include <llvm/IR/Dominators.h>
 #include <llvm/Transforms/Utils/LoopUtils.h>
-#include <llvm/Transforms/Utils/ScalarEvolutionExpander.h>
+
+#include "llvm_versions.h"
 
 namespace sticky::plugin {
 namespace {
@@ -31,7 +32,7 @@ class Walk {
         step_(step),
         evolution_(evolution),
         ahead_(loop.getLoopPreheader()->getTerminator()),
-        expander_(evolution, ahead_->getDataLayout(), "sticky") {}
+        expander_(create_expander(evolution)) {}
 
   void hoist(Group& group, const Settings& settings, std::vector<Check>& checks) {
     if (!expander_.isSafeToExpandAt(base_.getStart(), ahead_)) return;
@@ -44,7 +45,7 @@ class Walk {
       for (const Access& piece : pieces)
         checks.push_back(whole(Check::Kind::range, piece, repeats));
       group.needs_guards = group.needs_tags = false;
-    } else if (settings.has(abi::kTags) && is_close) {
+    } else if (settings.checks_only_age() || (settings.checks_tags() && is_close)) {
       // Steps this short cannot pass from one object to the next without meeting a guard.
       Access first = group.accesses.front();
       first.base = expand(base_.getStart());

@@ -1,10 +1,10 @@
 #include "library.h"
 
 #include <llvm/IR/InlineAsm.h>
-#include <llvm/IR/MDBuilder.h>
-#include <llvm/TargetParser/Triple.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
+
+#include "llvm_versions.h"
 
 namespace sticky::plugin {
 namespace {
@@ -29,8 +29,8 @@ StringRef short_name(const Variable& variable) {
 Instruction* branch_rarely(Builder& builder, Value* condition) {
   Instruction* next = &*builder.GetInsertPoint();
   const DebugLoc place = builder.getCurrentDebugLocation();
-  MDNode* weights = MDBuilder(builder.getContext()).createUnlikelyBranchWeights();
-  Instruction* end = SplitBlockAndInsertIfThen(condition, next, false, weights);
+  Instruction* end =
+      SplitBlockAndInsertIfThen(condition, next, false, rarely(builder.getContext()));
   end->setDebugLoc(place);
   builder.SetInsertPoint(next);
   builder.SetCurrentDebugLocation(place);
@@ -46,8 +46,7 @@ Value* work_out_again(Builder& builder, Value* pointer) {
   return element != nullptr ? builder.Insert(element->clone()) : pointer;
 }
 
-Library::Library(Module& module)
-    : module_(module), is_arm64_(Triple(module.getTargetTriple()).isAArch64()) {}
+Library::Library(Module& module) : module_(module), is_arm64_(triple_of(module).isAArch64()) {}
 
 CallInst* Library::call(Builder& builder, StringRef name, Type* result,
                         ArrayRef<Value*> arguments) {
@@ -170,7 +169,8 @@ void Library::add_note(uint32_t feature) {
 }
 
 void Library::announce(uint32_t features) {
-  for (const uint32_t feature : {abi::kStack, abi::kBounds, abi::kTags, abi::kAccess}) {
+  for (const uint32_t feature :
+       {abi::kStack, abi::kBounds, abi::kTags, abi::kAccess, abi::kTemporal}) {
     if ((features & feature) != 0) add_note(feature);
   }
   const auto section_edge = [&](StringRef edge) {

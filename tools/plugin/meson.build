@@ -2,15 +2,25 @@ plugin = get_option('plugin').require(
   not meson.is_cross_build(),
   error_message: 'a native sticky-cc serves every target, through --target',
 )
-llvm_config = find_program('llvm-config-19', 'llvm-config', version: ['>=19', '<20'], required: plugin)
+llvm_configs = [get_option('llvm_config')]
+if llvm_configs == ['']
+  llvm_configs = ['llvm-config-19']
+  foreach suffix : ['-22', '-21', '-20', '-18', '']
+    llvm_configs += 'llvm-config' + suffix
+  endforeach
+endif
+llvm_config = find_program(llvm_configs, version: ['>=18', '<23'], required: plugin)
 if not llvm_config.found()
   subdir_done()
 endif
 llvm_includes = ['-isystem', run_command(llvm_config, '--includedir', check: true).stdout().strip()]
-clang = find_program(run_command(llvm_config, '--bindir', check: true).stdout().strip() / 'clang', required: plugin)
-if not (clang.found() and cpp.has_header('llvm/Passes/PassPlugin.h', args: llvm_includes, required: plugin))
-  subdir_done()
-endif
+llvm_bindir = run_command(llvm_config, '--bindir', check: true).stdout().strip()
+clang = find_program(llvm_bindir / 'clang', required: plugin)
+foreach header : ['llvm/Pass.h', 'clang/Frontend/FrontendPluginRegistry.h']
+  if not (clang.found() and cpp.has_header(header, args: llvm_includes, required: plugin))
+    subdir_done()
+  endif
+endforeach
 
 has_rtti = run_command(llvm_config, '--has-rtti', check: true).stdout().strip() == 'YES'
 # LLVM's headers take most of the time to compile, so they are read once. Clang has all the symbols.
@@ -19,12 +29,14 @@ shared_module(
   'accesses.cpp',
   'barriers.cpp',
   'emit.cpp',
+  'frontend.cpp',
   'globals.cpp',
   'hoist.cpp',
   'library.cpp',
   'plan.cpp',
   'plugin.cpp',
   'rooms.cpp',
+  'scopes.cpp',
   'stack.cpp',
   'survey.cpp',
   policy_reader_sources,
@@ -43,7 +55,7 @@ shared_module(
   install_dir: get_option('libdir') / 'stickymalloc',
 )
 
-driver_args = ['-DSTICKY_CLANG="@0@"'.format(clang.full_path())]
+driver_args = ['-DSTICKY_LLVM_BINDIR="@0@"'.format(llvm_bindir)]
 foreach folder : ['libdir', 'includedir']
   from_bin = run_command(
     'realpath', '-ms', '--relative-to', get_option('prefix') / get_option('bindir'),
@@ -62,4 +74,6 @@ executable(
   override_options: ['optimization=1', 'debug=false'],
   install: true,
 )
-install_symlink('sticky-c++', pointing_to: 'sticky-cc', install_dir: get_option('bindir'))
+foreach name : ['sticky-c++', 'sticky-llvm-ar', 'sticky-llvm-ranlib']
+  install_symlink(name, pointing_to: 'sticky-cc', install_dir: get_option('bindir'))
+endforeach

@@ -36,7 +36,7 @@ using Facts = SmallVector<Fact, 8>;
 
 bool is_integer_load(const Access& access) {
   return isa<LoadInst>(access.instruction) && access.instruction->getType()->isIntegerTy() &&
-         access.instruction->getType()->getIntegerBitWidth() == access.size * 8;
+         access.instruction->getType()->getIntegerBitWidth() >= access.size * 8;
 }
 
 bool may_be_on_heap(const Value* base) {
@@ -50,9 +50,10 @@ bool may_be_on_heap(const Value* base) {
 class Planner {
  public:
   Planner(Function& function, FunctionAnalysisManager& analyses,
-          const SmallPtrSetImpl<const Value*>& unchecked, const Barriers& barriers, Rooms& rooms,
-          const Settings& settings)
+          const SmallPtrSetImpl<const Value*>& unchecked, const Scopes& scopes,
+          const Barriers& barriers, Rooms& rooms, const Settings& settings)
       : function_(function),
+        scopes_(scopes),
         barriers_(barriers),
         rooms_(rooms),
         unchecked_(unchecked),
@@ -85,9 +86,10 @@ class Planner {
     const Value* object = getUnderlyingObject(access.base);
     if (unchecked_.contains(object)) return true;
     if (may_be_on_heap(object)) return false;
-    const DataLayout& layout = function_.getDataLayout();
+    const DataLayout& layout = function_.getParent()->getDataLayout();
     uint64_t size = 0;
     if (const auto* local = dyn_cast<AllocaInst>(object)) {
+      if (scopes_.may_be_out_of_scope(*local, *access.instruction)) return false;
       if (const auto known = local->getAllocationSize(layout)) size = known->getKnownMinValue();
     } else if (const auto* global = dyn_cast<GlobalVariable>(object)) {
       if (global->getValueType()->isSized()) size = layout.getTypeAllocSize(global->getValueType());
@@ -151,12 +153,17 @@ class Planner {
     if (settings_.has(abi::kAccess) && may_be_on_heap(access.base)) {
       checks_.push_back({Kind::permission, at, access, 0, length, false, calls_libc});
     }
-    if (!settings_.checks_guards()) return;
+    if (!settings_.checks_guards() && (!settings_.checks_tags() || !may_be_on_heap(access.base)))
+      return;
+    if (!settings_.checks_guards() && length == nullptr) {
+      checks_.push_back({Kind::tag, at, access, access.offset});
+      return;
+    }
     if (!is_integer_load(access)) {
       checks_.push_back({Kind::metadata, at, access, 0, length, false, calls_libc});
       return;
     }
-    if (settings_.has(abi::kTags)) checks_.push_back({Kind::tag, at, access, access.offset});
+    if (settings_.checks_tags()) checks_.push_back({Kind::tag, at, access, access.offset});
     checks_.push_back({Kind::guard, at, access, access.end() - 1, nullptr, true});
     if (access.size > 1) checks_.push_back({Kind::guard, at, access, access.offset, nullptr, true});
   }
@@ -184,7 +191,7 @@ class Planner {
         if (on_heap && settings_.has(abi::kAccess) && group.needs_permissions)
           plan_permissions(group);
         const size_t first = checks_.size();
-        if (on_heap && settings_.has(abi::kTags) && group.needs_tags) plan_tags(group);
+        if (on_heap && settings_.checks_tags() && group.needs_tags) plan_tags(group);
         const bool checks_tags = checks_.size() > first;
         if (settings_.checks_guards() && group.needs_guards) plan_guards(group);
         if (checks_tags && loop != nullptr) rooms_.offer(group, *loop, first, checks_.size());
@@ -225,14 +232,16 @@ class Planner {
   void plan_tags(const Group& group) {
     for (const Access& access : group.accesses) {
       const int64_t start = access.shift + access.offset;
-      if (knows(Kind::tag, access.stem, [&](const Fact& fact) {
-            return (access.is_member && fact.origin == access.origin) ||
+      const bool is_whole = settings_.checks_only_age();
+      const SCEV* stem = is_whole ? evolution_.getPointerBase(access.stem) : access.stem;
+      if (knows(Kind::tag, stem, [&](const Fact& fact) {
+            return is_whole || (access.is_member && fact.origin == access.origin) ||
                    std::abs(fact.offset - start) <= 2 * kGuard;
           })) {
         continue;
       }
       add({Kind::tag, group.before, access, access.offset},
-          {Kind::tag, access.stem, start, access.origin});
+          is_whole ? Fact{Kind::tag, stem, 0} : Fact{Kind::tag, stem, start, access.origin});
     }
   }
 
@@ -286,6 +295,7 @@ class Planner {
   }
 
   Function& function_;
+  const Scopes& scopes_;
   const Barriers& barriers_;
   Rooms& rooms_;
   const SmallPtrSetImpl<const Value*>& unchecked_;
@@ -304,9 +314,9 @@ class Planner {
 }  // namespace
 
 std::vector<Check> plan_checks(Function& function, FunctionAnalysisManager& analyses,
-                               const SmallPtrSetImpl<const Value*>& unchecked,
+                               const SmallPtrSetImpl<const Value*>& unchecked, const Scopes& scopes,
                                const Barriers& barriers, Rooms& rooms, const Settings& settings) {
-  return Planner(function, analyses, unchecked, barriers, rooms, settings).run();
+  return Planner(function, analyses, unchecked, scopes, barriers, rooms, settings).run();
 }
 
 }  // namespace sticky::plugin

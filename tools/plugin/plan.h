@@ -6,6 +6,7 @@
 
 #include "accesses.h"
 #include "barriers.h"
+#include "scopes.h"
 #include "settings.h"
 
 namespace sticky::plugin {
@@ -34,6 +35,7 @@ struct Check {
 // `unchecked` holds the allocas that are safe, or that will have no guards.
 std::vector<Check> plan_checks(llvm::Function& function, llvm::FunctionAnalysisManager& analyses,
                                const llvm::SmallPtrSetImpl<const llvm::Value*>& unchecked,
-                               const Barriers& barriers, Rooms& rooms, const Settings& settings);
+                               const Scopes& scopes, const Barriers& barriers, Rooms& rooms,
+                               const Settings& settings);
 
 }  // namespace sticky::plugin

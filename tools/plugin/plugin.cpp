@@ -3,12 +3,11 @@
 #include <llvm/Analysis/StackSafetyAnalysis.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/Passes/PassBuilder.h>
-#include <llvm/Passes/PassPlugin.h>
 #include <llvm/Support/CommandLine.h>
-#include <llvm/TargetParser/Triple.h>
 
 #include "emit.h"
 #include "globals.h"
+#include "llvm_versions.h"
 #include "rooms.h"
 #include "stack.h"
 
@@ -20,18 +19,20 @@ using namespace llvm;
 cl::opt<unsigned> features_option("sticky-features");
 cl::opt<unsigned> debug_info_option("sticky-debug-info");
 cl::opt<std::string> policy_option("sticky-policy");
-cl::opt<std::string> ignore_list_option("sticky-ignorelist");
+cl::list<std::string> ignore_list_option("sticky-ignorelist");
 
 // Bitcode that has been through the plugin may be compiled again.
 constexpr char kDone[] = "sticky.done";
 
 Settings read_settings() {
-  return {features_option, static_cast<DebugInfo>(debug_info_option.getValue()), policy_option,
-          ignore_list_option};
+  return {features_option,
+          static_cast<DebugInfo>(debug_info_option.getValue()),
+          policy_option,
+          {ignore_list_option.begin(), ignore_list_option.end()}};
 }
 
 bool is_supported(const Module& module) {
-  const Triple triple(module.getTargetTriple());
+  const Triple triple = triple_of(module);
   return triple.isOSLinux() && module.getDataLayout().getPointerSizeInBits() == 64 &&
          (triple.getArch() == Triple::x86_64 || triple.getArch() == Triple::aarch64);
 }
@@ -44,7 +45,7 @@ struct Prepare : PassInfoMixin<Prepare> {
     if (module.getNamedMetadata(kDone) != nullptr) return PreservedAnalyses::all();
     if (!is_supported(module)) {
       module.getContext().emitError("-fsticky needs x86-64 or arm64 Linux, not " +
-                                    module.getTargetTriple() + ": use -fsticky=none");
+                                    triple_of(module).str() + ": use -fsticky=none");
       return PreservedAnalyses::all();
     }
     const Settings settings = read_settings();
@@ -110,17 +111,17 @@ struct Instrument : PassInfoMixin<Instrument> {
     auto& per_function =
         analyses.getResult<FunctionAnalysisManagerModuleProxy>(module).getManager();
     for (Function* function : functions) {
+      const Scopes scopes(*function, movable_objects(unsafe[function]), settings);
       if (settings.features != abi::kStack) {
-        Rooms rooms(barriers, per_function.getResult<ScalarEvolutionAnalysis>(*function));
+        Rooms rooms(barriers, per_function.getResult<ScalarEvolutionAnalysis>(*function), settings);
         std::vector<Check> checks =
-            plan_checks(*function, per_function, unchecked, barriers, rooms, settings);
+            plan_checks(*function, per_function, unchecked, scopes, barriers, rooms, settings);
         per_function.invalidate(*function, PreservedAnalyses::none());
         rooms.divert(checks, library);
         for (const Check& check : checks) emit_check(check, library, settings);
         rooms.forget_at_barriers();
       }
-      if (settings.has(abi::kStack))
-        relocate_objects(*function, unsafe[function], library, settings);
+      if (settings.has(abi::kStack)) relocate_objects(*function, scopes, library, settings);
       // What was inferred of the function's effects is no longer true, and a link may optimise it.
       function->removeFnAttr(Attribute::Memory);
       for (Argument& argument : function->args()) argument.removeAttr(Attribute::WriteOnly);
@@ -130,9 +131,9 @@ struct Instrument : PassInfoMixin<Instrument> {
 
 void register_passes(PassBuilder& builder) {
   builder.registerPipelineStartEPCallback(
-      [](ModulePassManager& passes, OptimizationLevel) { passes.addPass(Prepare()); });
+      [](ModulePassManager& passes, auto... /*level and phase*/) { passes.addPass(Prepare()); });
   builder.registerOptimizerLastEPCallback(
-      [](ModulePassManager& passes, OptimizationLevel) { passes.addPass(Instrument()); });
+      [](ModulePassManager& passes, auto... /*level and phase*/) { passes.addPass(Instrument()); });
 }
 
 }  // namespace

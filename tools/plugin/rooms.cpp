@@ -72,11 +72,14 @@ void Rooms::divert(MutableArrayRef<Check> checks, Library& library) {
       scope.room = Builder(&entry, entry.begin()).CreateAlloca(ArrayType::get(wide, 2));
       exempt_object(*scope.room);
     }
-    Value* address = add_offset(builder, work_out_again(builder, shortcut.base), shortcut.offset);
-    Value* distance = builder.CreateSub(builder.CreatePtrToInt(address, wide),
-                                        builder.CreatePtrToInt(scope.root, wide));
+    Value* distance = builder.getInt64(0);
+    if (!is_boundless_) {
+      Value* address = add_offset(builder, work_out_again(builder, shortcut.base), shortcut.offset);
+      distance = builder.CreateSub(builder.CreatePtrToInt(address, wide),
+                                   builder.CreatePtrToInt(scope.root, wide));
+    }
     Value* limit = builder.CreateLoad(wide, scope.room, true);
-    Instruction* usual_way = branch_rarely(builder, builder.CreateICmpUGE(distance, limit));
+    Instruction* usual_way = branch_rarely(builder, builder.CreateICmpULE(limit, distance));
     for (Check& check : checks.slice(shortcut.first, shortcut.end - shortcut.first)) {
       check.before = usual_way;
       check.uses_value = false;
@@ -84,6 +87,10 @@ void Rooms::divert(MutableArrayRef<Check> checks, Library& library) {
     }
 
     builder.SetInsertPoint(usual_way);
+    if (is_boundless_) {
+      builder.CreateStore(builder.getInt64(1), scope.room, true);
+      continue;
+    }
     Value* counter = add_offset(builder, scope.room, offsetof(Room, checks));
     Value* count = builder.CreateAdd(builder.CreateLoad(wide, counter), builder.getInt64(1));
     builder.CreateStore(count, counter);
@@ -98,6 +105,7 @@ void Rooms::forget_at_barriers() {
     for (Instruction* place : scope.forget_before) {
       Builder builder(place);
       builder.CreateStore(builder.getInt64(0), scope.room, true);
+      if (is_boundless_) continue;
       builder.CreateStore(builder.getInt64(0),
                           add_offset(builder, scope.room, offsetof(Room, checks)));
     }

@@ -1,5 +1,6 @@
 // A way round the tag checks of a loop that indexes one object over and over. After a few of them
 // the loop asks how much room the object has, and from then on only compares the index with that.
+// Under -fsticky=temporal the index does not matter, so the first check is the last.
 #pragma once
 
 #include <llvm/Analysis/LoopInfo.h>
@@ -13,8 +14,8 @@ namespace sticky::plugin {
 
 class Rooms {
  public:
-  Rooms(const Barriers& barriers, llvm::ScalarEvolution& evolution)
-      : barriers_(barriers), evolution_(evolution) {}
+  Rooms(const Barriers& barriers, llvm::ScalarEvolution& evolution, const Settings& settings)
+      : barriers_(barriers), evolution_(evolution), is_boundless_(!settings.checks_guards()) {}
 
   // Offers the way round to a group in `loop`, whose tag and guard checks are [first, end).
   void offer(const Group& group, llvm::Loop& loop, size_t first, size_t end);
@@ -44,6 +45,7 @@ class Rooms {
 
   const Barriers& barriers_;
   llvm::ScalarEvolution& evolution_;
+  bool is_boundless_;
   llvm::DenseMap<const llvm::Loop*, llvm::SmallVector<llvm::Instruction*>> frees_;
   std::vector<Scope> scopes_;
   std::vector<Shortcut> shortcuts_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "runtime/compiled/abi.h"
 
@@ -16,11 +17,14 @@ struct Settings {
   uint32_t features = 0;                          // abi::Feature
   DebugInfo wanted_debug_info = DebugInfo::full;  // the rest is dropped once it has been read
   std::string policy;
-  std::string ignore_list;
+  std::vector<std::string> ignore_lists;
 
   [[nodiscard]] bool has(uint32_t any_of) const { return (features & any_of) != 0; }
   // Tag checks leave the last bytes of a granule to the guard bytes.
   [[nodiscard]] bool checks_guards() const { return has(abi::kBounds | abi::kTags); }
+  [[nodiscard]] bool checks_tags() const { return has(abi::kTags | abi::kTemporal); }
+  // Then one check serves a whole object, wherever an access to it lands.
+  [[nodiscard]] bool checks_only_age() const { return has(abi::kTemporal) && !has(abi::kTags); }
 };
 
 }  // namespace sticky::plugin

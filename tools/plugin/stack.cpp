@@ -1,15 +1,16 @@
 #include "stack.h"
 
 #include <llvm/Analysis/CFG.h>
+#include <llvm/BinaryFormat/Dwarf.h>
 #include <llvm/IR/CycleInfo.h>
-#include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
-#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/EscapeEnumerator.h>
 
 #include "accesses.h"
+#include "llvm_versions.h"
 
 namespace sticky::plugin {
 namespace {
@@ -35,7 +36,7 @@ Instruction* after_allocas(Function& function) {
 }
 
 bool can_move(const AllocaInst& object) {
-  const auto size = object.getAllocationSize(object.getDataLayout());
+  const auto size = object.getAllocationSize(layout_of(object));
   return !is_exempt_object(object) && !object.isSwiftError() && !object.isUsedWithInAlloca() &&
          !object.getAllocatedType()->isScalableTy() && (!size || *size <= abi::kMaxObjectSize) &&
          object.getAlign().value() <= abi::kMaxAlignment;
@@ -52,15 +53,9 @@ bool is_depth_marker(const AllocaInst& object) {
          });
 }
 
-void drop_lifetime_markers(AllocaInst& object) {
-  for (User* user : make_early_inc_range(object.users())) {
-    if (auto* marker = dyn_cast<LifetimeIntrinsic>(user)) marker->eraseFromParent();
-  }
-}
-
 // A tail call uses none of the caller's objects, so they go first and it stays a jump.
 Instruction* place_before(Instruction& exit) {
-  auto* call = dyn_cast_or_null<CallInst>(exit.getPrevNonDebugInstruction());
+  auto* call = dyn_cast_or_null<CallInst>(previous_code(exit));
   const bool is_jump =
       call != nullptr && !isa<IntrinsicInst>(call) && isa<ReturnInst>(exit) &&
       (call->isMustTailCall() || (call->isTailCall() && !call->hasByValArgument()));
@@ -69,11 +64,14 @@ Instruction* place_before(Instruction& exit) {
 
 class Mover {
  public:
-  Mover(Function& function, Library& library)
-      : function_(function), library_(library), builder_(function.getContext()) {
+  Mover(Function& function, Library& library, bool checks_lifetimes)
+      : function_(function),
+        library_(library),
+        builder_(function.getContext()),
+        checks_lifetimes_(checks_lifetimes) {
     // Marks the end of the allocas, whatever is inserted or removed round it.
     builder_.SetInsertPoint(after_allocas(function));
-    start_ = builder_.CreateIntrinsic(Intrinsic::donothing, {}, {});
+    start_ = builder_.CreateIntrinsic(builder_.getVoidTy(), Intrinsic::donothing, {});
     for (BasicBlock& block : function) {
       Instruction* last = block.getTerminator();
       if (isa<ReturnInst, ResumeInst>(last)) exits_.push_back(place_before(*last));
@@ -83,31 +81,37 @@ class Mover {
   Mover(const Mover&) = delete;
   Mover& operator=(const Mover&) = delete;
 
-  // Objects of fixed size take a slot each, with no call.
-  void move_to_slots(ArrayRef<AllocaInst*> objects, const Settings& settings) {
-    const auto places = choose_places(objects);
+  // Objects of fixed size take their slots with no call.
+  void move_to_slots(const Scopes& scopes) {
+    const auto places = choose_places(scopes.slots());
     SmallVector<Held> held;
-    for (size_t i = 0; i < objects.size(); ++i) {
-      held.push_back(plan_slot(*objects[i], places[i], settings));
+    for (const auto& [objects, place] : zip(scopes.slots(), places)) {
+      held.push_back(plan_slot(objects, place, scopes));
     }
     for (const Held& each : held) take_slot(each);
+    for (const Held& each : held) take_turns(each);
     // In the reverse order, so that the lists end as they began.
     for (const Held& each : reverse(held)) {
       for (const auto& [exit, is_certain] : each.exits) return_slot(each, exit, is_certain);
     }
-    for (const Held& each : held) replace(*each.object, each.pointer);
+    for (const Held& each : held) {
+      for (AllocaInst* object : each.objects) {
+        tell_debugger(*object, each.witness, {dwarf::DW_OP_deref, dwarf::DW_OP_deref});
+        replace(*object, each.pointer);
+      }
+    }
   }
 
-  // Isolated objects of fixed size.
-  void move_to_frame(ArrayRef<AllocaInst*> objects) {
-    if (objects.empty()) return;
-    const auto places = choose_places(objects);
+  // Objects of fixed size that the library looks after: isolated ones, or all under `lifetime`.
+  void move_to_frame(ArrayRef<Objects> slots) {
+    if (slots.empty()) return;
+    const auto places = choose_places(slots);
     Value* frame = create_frame();
     SmallVector<Value*> pointers;
-    for (size_t i = 0; i < objects.size(); ++i) {
-      pointers.push_back(allocate_in(frame, *objects[i], places[i]));
+    for (const auto& [objects, place] : zip(slots, places)) {
+      pointers.push_back(allocate_in(frame, *objects.front(), place));
     }
-    for (size_t i = 0; i < objects.size(); ++i) replace(*objects[i], pointers[i]);
+    for (const auto& [objects, pointer] : zip(slots, pointers)) replace(*objects.front(), pointer);
   }
 
   // They all go together, since saving and restoring the stack pointer comes to mean their frame.
@@ -115,7 +119,10 @@ class Mover {
     if (objects.empty() || !all_of(objects, [](AllocaInst* each) { return can_move(*each); }))
       return;
     Value* frame = create_frame();
-    for (AllocaInst* object : objects) replace(*object, allocate_in(frame, *object, object));
+    for (AllocaInst* object : objects) {
+      drop_markers(*object);
+      replace(*object, allocate_in(frame, *object, object));
+    }
     for (CallInst* call : all_of_kind<CallInst>(function_)) {
       builder_.SetInsertPoint(call);
       if (call->getIntrinsicID() == Intrinsic::stacksave) {
@@ -143,9 +150,8 @@ class Mover {
 
  private:
   struct Held {
-    AllocaInst* object;
+    Objects objects;
     Instruction* place;
-    uint64_t size;
     unsigned size_class;
     bool is_guarded;
     AllocaInst* witness;
@@ -153,18 +159,10 @@ class Mover {
     SmallVector<std::pair<Instruction*, bool>> exits;  // and whether it has a slot there for sure
   };
 
-  // The latest place that comes before every use and runs at most once, so that an object which
-  // only a rare path needs costs the others nothing.
-  SmallVector<Instruction*> choose_places(ArrayRef<AllocaInst*> objects) {
-    tree_.recalculate(function_);
-    CycleInfo cycles;
-    cycles.compute(function_);
-    BasicBlock* entry = &function_.getEntryBlock();
-    const bool at_entry = function_.hasOptNone() || function_.callsFunctionThatReturnsTwice();
-    SmallVector<Instruction*> places;
-    for (AllocaInst* object : objects) drop_lifetime_markers(*object);
+  // Null if there is no use.
+  BasicBlock* block_before_uses(const Objects& objects) {
+    BasicBlock* block = nullptr;
     for (AllocaInst* object : objects) {
-      BasicBlock* block = nullptr;
       for (const Use& use : object->uses()) {
         auto* user = cast<Instruction>(use.getUser());
         auto* phi = dyn_cast<PHINode>(user);
@@ -172,6 +170,21 @@ class Mover {
         if (!tree_.isReachableFromEntry(other)) continue;
         block = block == nullptr ? other : tree_.findNearestCommonDominator(block, other);
       }
+    }
+    return block;
+  }
+
+  // The latest place that comes before every use and runs at most once, so that an object which
+  // only a rare path needs costs the others nothing.
+  SmallVector<Instruction*> choose_places(ArrayRef<Objects> slots) {
+    tree_.recalculate(function_);
+    CycleInfo cycles;
+    cycles.compute(function_);
+    BasicBlock* entry = &function_.getEntryBlock();
+    const bool at_entry = function_.hasOptNone() || function_.callsFunctionThatReturnsTwice();
+    SmallVector<Instruction*> places;
+    for (const Objects& objects : slots) {
+      BasicBlock* block = block_before_uses(objects);
       if (block == nullptr || at_entry) block = entry;
       while (cycles.getCycle(block) != nullptr) block = tree_[block]->getIDom()->getBlock();
       places.push_back(block == entry ? start_ : &*block->getFirstInsertionPt());
@@ -191,18 +204,12 @@ class Mover {
     store(null(), add_offset(builder_, local, offset));
   }
 
-  Held plan_slot(AllocaInst& object, Instruction* place, const Settings& settings) {
-    const uint64_t size =
-        object.getAllocationSize(function_.getDataLayout()).value_or(TypeSize::getZero());
-    // On arm64, tags part the slots.
-    const bool has_guard = settings.checks_guards() || !library_.is_arm64();
-    const unsigned size_class = abi::class_for(size, object.getAlign().value(), has_guard);
+  Held plan_slot(const Objects& objects, Instruction* place, const Scopes& scopes) {
     Held held{
-        .object = &object,
+        .objects = objects,
         .place = place,
-        .size = size,
-        .size_class = size_class,
-        .is_guarded = settings.checks_guards(),
+        .size_class = scopes.class_of(*objects.front()),
+        .is_guarded = scopes.has_guard_bytes(),
         .witness = create_local(builder_.getPtrTy(), "sticky.witness"),
         .pointer = new LoadInst(builder_.getPtrTy(), null(), "", false, Align(8)),
     };
@@ -239,15 +246,25 @@ class Mover {
     store(load(link), list);
     store(slot, held.witness);
     store(add_offset(builder_, held.witness, Slot::kInUse), link);
-    const Variable variable = variable_of(*held.object);
-    store(library_.label(variable), add_offset(builder_, slot, offsetof(Slot, label)));
-    static_assert(offsetof(Slot, declaration) == offsetof(Slot, size) + 4);
-    store(builder_.getInt64(held.size | (uint64_t{Library::declaration(variable)} << 32)),
-          add_offset(builder_, slot, offsetof(Slot, size)));
     static_assert(offsetof(Slot, pointer) == 0);
     held.pointer->setOperand(0, slot);
     builder_.Insert(held.pointer);
-    if (held.is_guarded) fill_guard(held.pointer, held.size, abi::kGuardByte);
+    begin_object(held, slot, *held.objects.front());
+  }
+
+  void take_turns(const Held& held) {
+    for (AllocaInst* object : held.objects) {
+      for (IntrinsicInst* marker : markers_of(*object)) {
+        if (!opens_scope(marker)) continue;
+        builder_.SetInsertPoint(marker);
+        // What is known of the objects' types must not let their accesses change places.
+        auto* nothing = FunctionType::get(builder_.getVoidTy(), false);
+        builder_.CreateCall(InlineAsm::get(nothing, "", "~{memory}", true))->setDoesNotThrow();
+        Value* slot = load(held.witness);
+        end_object(held, slot);
+        begin_object(held, slot, *object);
+      }
+    }
   }
 
   void return_slot(const Held& held, Instruction* exit, bool is_certain) {
@@ -257,16 +274,47 @@ class Mover {
       builder_.SetInsertPoint(
           SplitBlockAndInsertIfThen(builder_.CreateIsNotNull(slot), exit, false));
     }
-    if (held.is_guarded)
-      fill_guard(load(slot), abi::clearing_offset(held.size, held.size_class), 0);
+    end_object(held, slot);
     Value* list = list_of(held);
     store(load(list), add_offset(builder_, slot, offsetof(Slot, link)));
     store(slot, list);
   }
 
-  void fill_guard(Value* pointer, uint64_t offset, uint8_t value) {
-    builder_.CreateMemSetInline(add_offset(builder_, pointer, offset), Align(1),
-                                builder_.getInt8(value), builder_.getInt64(abi::kGuardSize));
+  void begin_object(const Held& held, Value* slot, const AllocaInst& object) {
+    const Variable variable = variable_of(object);
+    store(library_.label(variable), add_offset(builder_, slot, offsetof(Slot, label)));
+    static_assert(offsetof(Slot, declaration) == offsetof(Slot, size) + 4);
+    store(builder_.getInt64(size_of(object) | (uint64_t{Library::declaration(variable)} << 32)),
+          add_offset(builder_, slot, offsetof(Slot, size)));
+    if (held.is_guarded)
+      fill_guard(add_offset(builder_, held.pointer, size_of(object)), abi::kGuardByte);
+  }
+
+  // The guard bytes stand in for the stack protector's canary, and are then cleared.
+  void end_object(const Held& held, Value* slot) {
+    if (!held.is_guarded) return;
+    Type* wide = builder_.getInt64Ty();
+    Value* size = builder_.getInt64(size_of(*held.objects.front()));
+    if (held.objects.size() > 1) {
+      Value* field = add_offset(builder_, slot, offsetof(Slot, size));
+      size =
+          builder_.CreateZExt(builder_.CreateLoad(builder_.getInt32Ty(), field, kVolatile), wide);
+    }
+    Value* pointer = load(slot);
+    Value* guard =
+        builder_.CreateAlignedLoad(wide, builder_.CreatePtrAdd(pointer, size), Align(1), kVolatile);
+    Builder cold(
+        branch_rarely(builder_, builder_.CreateICmpNE(guard, builder_.getInt64(abi::kGuardWord))));
+    library_.call_thunk(cold, "__sticky_damaged", slot,
+                        cold.getInt64(function_.hasStackProtectorFnAttr() ? 1 : 0));
+    Value* last = builder_.getInt64(abi::clearing_offset(UINT64_MAX, held.size_class));
+    Value* offset = builder_.CreateSelect(builder_.CreateICmpULT(size, last), size, last);
+    fill_guard(builder_.CreatePtrAdd(pointer, offset), 0);
+  }
+
+  void fill_guard(Value* start, uint8_t value) {
+    builder_.CreateMemSetInline(start, Align(1), builder_.getInt8(value),
+                                builder_.getInt64(abi::kGuardSize));
   }
 
   Value* create_frame() {
@@ -283,17 +331,17 @@ class Mover {
   }
 
   Value* allocate_in(Value* frame, AllocaInst& object, Instruction* place) {
-    drop_lifetime_markers(object);
     builder_.SetInsertPoint(place);
     Value* size = builder_.CreateMul(
         builder_.CreateZExtOrTrunc(object.getArraySize(), builder_.getInt64Ty()),
-        builder_.getInt64(function_.getDataLayout().getTypeAllocSize(object.getAllocatedType())));
+        builder_.getInt64(layout_of(object).getTypeAllocSize(object.getAllocatedType())));
     Value* alignment = builder_.getInt64(object.getAlign().value());
     const Variable variable = variable_of(object);
     if (!variable.isolation) {
-      return library_.call(builder_, "__sticky_alloca", builder_.getPtrTy(),
-                           {frame, size, alignment, library_.label(variable),
-                            builder_.getInt32(Library::declaration(variable))});
+      SmallVector<Value*> arguments{frame, size, alignment, library_.label(variable),
+                                    builder_.getInt32(Library::declaration(variable))};
+      if (checks_lifetimes_) return declare(object, arguments);
+      return call_for(object, "__sticky_alloca", arguments);
     }
     // An isolate::Variable.
     Constant* fields = ConstantStruct::getAnon({builder_.CreateGlobalString(variable.name),
@@ -301,16 +349,53 @@ class Mover {
                                                 builder_.getInt32(variable.line)});
     auto* record = new GlobalVariable(*function_.getParent(), fields->getType(), true,
                                       GlobalValue::PrivateLinkage, fields, "sticky.variable");
-    return library_.call(builder_, "__sticky_isolate", builder_.getPtrTy(),
-                         {frame, size, alignment, record, builder_.getInt32(*variable.isolation)});
+    return call_for(object, "__sticky_isolate",
+                    {frame, size, alignment, record, builder_.getInt32(*variable.isolation)});
   }
 
   void release(Value* frame, Value* mark) {
     library_.call(builder_, "__sticky_release", builder_.getVoidTy(), {frame, mark});
   }
 
+  Value* call_for(AllocaInst& object, StringRef allocator, ArrayRef<Value*> arguments) {
+    Value* pointer = library_.call(builder_, allocator, builder_.getPtrTy(), arguments);
+    tell_debugger(object, keep_in_frame(pointer), {dwarf::DW_OP_deref});
+    return pointer;
+  }
+
+  // An object with no markers is in scope from the start.
+  Value* declare(AllocaInst& object, ArrayRef<Value*> arguments) {
+    Value* slot = library_.call(builder_, "__sticky_declare", builder_.getPtrTy(), arguments);
+    AllocaInst* holder = keep_in_frame(slot);
+    tell_debugger(object, holder, {dwarf::DW_OP_deref, dwarf::DW_OP_deref});
+    Value* pointer = load(slot);
+    const SmallVector<IntrinsicInst*> markers = markers_of(object);
+    if (markers.empty()) library_.call(builder_, "__sticky_open", builder_.getVoidTy(), {slot});
+    for (IntrinsicInst* marker : markers) {
+      builder_.SetInsertPoint(marker);
+      library_.call(builder_, opens_scope(marker) ? "__sticky_open" : "__sticky_close",
+                    builder_.getVoidTy(), {load(holder)});
+    }
+    return pointer;
+  }
+
+  AllocaInst* keep_in_frame(Value* pointer) {
+    AllocaInst* holder = create_local(builder_.getPtrTy(), "sticky.holder");
+    store(pointer, holder);
+    return holder;
+  }
+
+  // A register would not keep the object's address for long, but `holder` is in the frame.
+  static void tell_debugger(AllocaInst& object, AllocaInst* holder, ArrayRef<uint64_t> steps) {
+    for (auto* declaration : declarations_of(object)) {
+      SmallVector<uint64_t> first(steps);
+      declaration->setExpression(DIExpression::prependOpcodes(declaration->getExpression(), first));
+      declaration->replaceVariableLocationOp(&object, holder);
+    }
+  }
+
   static void replace(AllocaInst& object, Value* pointer) {
-    at::deleteAssignmentMarkers(&object);
+    drop_markers(object);
     pointer->takeName(&object);
     object.replaceAllUsesWith(pointer);
     object.eraseFromParent();
@@ -328,6 +413,7 @@ class Mover {
   Function& function_;
   Library& library_;
   Builder builder_;
+  bool checks_lifetimes_;
   DominatorTree tree_;
   Instruction* start_;
   SmallVector<Instruction*> exits_;
@@ -362,7 +448,7 @@ void gather_allocas(Function& function) {
     if (object == nullptr || !object->isStaticAlloca()) {
       if (first_other == nullptr) first_other = &instruction;
     } else if (first_other != nullptr) {
-      object->moveBefore(first_other);
+      object->moveBefore(entry, first_other->getIterator());
     }
   }
 }
@@ -374,8 +460,8 @@ void copy_exposed_arguments(Function& function) {
   for (Argument& argument : function.args()) {
     if (!argument.hasByValAttr()) continue;
     Type* type = argument.getParamByValType();
-    const uint64_t size = function.getDataLayout().getTypeAllocSize(type);
-    if (stays_within(argument, size, function.getDataLayout())) continue;
+    const uint64_t size = function.getParent()->getDataLayout().getTypeAllocSize(type);
+    if (stays_within(argument, size, function.getParent()->getDataLayout())) continue;
     Builder builder(&entry, entry.begin());
     AllocaInst* copy = builder.CreateAlloca(type);
     copy->setAlignment(std::max(copy->getAlign(), argument.getParamAlign().valueOrOne()));
@@ -385,16 +471,24 @@ void copy_exposed_arguments(Function& function) {
   }
 }
 
-void relocate_objects(Function& function, ArrayRef<AllocaInst*> unsafe, Library& library,
-                      const Settings& settings) {
-  SmallVector<AllocaInst*> fixed;
+Objects movable_objects(ArrayRef<AllocaInst*> unsafe) {
+  Objects fixed;
   copy_if(unsafe, std::back_inserter(fixed), [](AllocaInst* object) {
     return object->isStaticAlloca() && can_move(*object) && !is_depth_marker(*object);
   });
+  return fixed;
+}
+
+void relocate_objects(Function& function, const Scopes& scopes, Library& library,
+                      const Settings& settings) {
   const SmallVector<AllocaInst*> dynamic = dynamic_objects(function);
-  if (fixed.empty() && dynamic.empty()) return;
-  Mover mover(function, library);
-  mover.move_to_slots(fixed, settings);
+  if (scopes.slots().empty() && dynamic.empty()) return;
+  Mover mover(function, library, settings.has(abi::kLifetime));
+  if (settings.has(abi::kLifetime)) {
+    mover.move_to_frame(scopes.slots());
+  } else {
+    mover.move_to_slots(scopes);
+  }
   mover.move_dynamic_objects(dynamic);
 }
 
@@ -416,9 +510,14 @@ void promote_objects(Function& function, Library& library) {
   gather_allocas(function);
   const size_t count = named.size();
   erase_if(named, [](AllocaInst* object) { return !object->isStaticAlloca(); });
-  Mover mover(function, library);
+  SmallVector<Objects> slots;
+  for (AllocaInst* object : named) {
+    drop_markers(*object);
+    slots.push_back({object});
+  }
+  Mover mover(function, library, false);
   mover.catch_unwinding();
-  mover.move_to_frame(named);
+  mover.move_to_frame(slots);
   if (named.size() < count) mover.move_dynamic_objects(dynamic_objects(function));
 }
 

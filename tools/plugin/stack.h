@@ -2,6 +2,7 @@
 #pragma once
 
 #include "library.h"
+#include "scopes.h"
 
 namespace sticky::plugin {
 
@@ -11,9 +12,12 @@ void gather_allocas(llvm::Function& function);
 // Gives each by-value argument whose address gets about an alloca, so that it can be relocated.
 void copy_exposed_arguments(llvm::Function& function);
 
-// -fsticky=stack: puts `unsafe`, and all objects of run-time size, in the thread's regions.
-void relocate_objects(llvm::Function& function, llvm::ArrayRef<llvm::AllocaInst*> unsafe,
-                      Library& library, const Settings& settings);
+// Those of `unsafe` that have a fixed size and can be given a slot.
+Objects movable_objects(llvm::ArrayRef<llvm::AllocaInst*> unsafe);
+
+// -fsticky=stack: puts the objects of `scopes`, and all of run-time size, in the thread's regions.
+void relocate_objects(llvm::Function& function, const Scopes& scopes, Library& library,
+                      const Settings& settings);
 
 // -fsticky-policy: makes isolated objects of those that the policy names.
 void promote_objects(llvm::Function& function, Library& library);

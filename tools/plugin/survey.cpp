@@ -1,15 +1,15 @@
 #include "survey.h"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/Demangle/Demangle.h>
-#include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/InstIterator.h>
-#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/SpecialCaseList.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
 #include "config/policy.h"
+#include "llvm_versions.h"
 
 namespace sticky::plugin {
 namespace {
@@ -17,17 +17,16 @@ namespace {
 using namespace llvm;
 
 constexpr char kVariableKind[] = "sticky.variable";
-constexpr char kExemptKind[] = "sticky.exempt";
 constexpr char kRestrained[] = "sticky.restrained";
 
 MDNode* metadata_of(const Value& object, StringRef kind) {
-  if (const auto* global = dyn_cast<GlobalVariable>(&object)) return global->getMetadata(kind);
+  if (const auto* global = dyn_cast<GlobalObject>(&object)) return global->getMetadata(kind);
   return cast<Instruction>(object).getMetadata(kind);
 }
 
 void set_metadata(Value& object, StringRef kind, ArrayRef<Metadata*> fields) {
   MDNode* node = MDNode::get(object.getContext(), fields);
-  if (auto* global = dyn_cast<GlobalVariable>(&object)) return global->setMetadata(kind, node);
+  if (auto* global = dyn_cast<GlobalObject>(&object)) return global->setMetadata(kind, node);
   cast<Instruction>(object).setMetadata(kind, node);
 }
 
@@ -40,12 +39,21 @@ std::string path_of(const DIFile* file) {
   return path.str().str();
 }
 
+// As ignore lists spell it: "struct.Point" is Point, and an array counts as its elements.
+StringRef type_name(const GlobalVariable& global) {
+  Type* type = global.getValueType();
+  while (type->isArrayTy()) type = type->getArrayElementType();
+  const auto* record = dyn_cast<StructType>(type);
+  return record != nullptr && record->hasName() ? record->getName().split('.').second : "";
+}
+
 class Surveyor {
  public:
   Surveyor(Module& module, const Settings& settings) : module_(module), settings_(settings) {}
 
   bool run() {
-    if (!read_policy() || !read_ignore_list()) return false;
+    if (!read_policy() || !read_ignore_lists()) return false;
+    read_annotations();
     for (GlobalVariable& global : module_.globals()) visit(global);
     for (Function& function : module_) {
       if (!function.isDeclaration()) visit(function);
@@ -81,21 +89,40 @@ class Surveyor {
                                           (error.word.empty() ? "" : ": ") + error.word);
   }
 
-  bool read_ignore_list() {
-    if (settings_.ignore_list.empty()) return true;
+  bool read_ignore_lists() {
+    if (settings_.ignore_lists.empty()) return true;
     std::string error;
-    ignored_ = SpecialCaseList::create({settings_.ignore_list}, *vfs::getRealFileSystem(), error);
+    ignored_ = SpecialCaseList::create(settings_.ignore_lists, *vfs::getRealFileSystem(), error);
     return ignored_ != nullptr || fail("bad ignore list: " + error);
   }
 
-  bool is_listed(StringRef prefix, const GlobalValue& value, StringRef name, const DIFile* file) {
-    const auto has = [&](StringRef kind, StringRef text) {
-      return !text.empty() && ignored_->inSection("sticky", kind, text);
+  void read_annotations() {
+    const GlobalVariable* all = module_.getNamedGlobal("llvm.global.annotations");
+    if (all == nullptr) return;
+    for (const Use& each : all->getInitializer()->operands()) {
+      const auto* entry = cast<Constant>(each);
+      auto* global = dyn_cast<GlobalObject>(entry->getOperand(0));
+      StringRef text;
+      if (global != nullptr && getConstantStringInfo(entry->getOperand(1), text) && text == kExempt)
+        exempt_object(*global);
+    }
+  }
+
+  bool is_listed(StringRef kind, StringRef text) {
+    const auto has = [&](StringRef category) {
+      return ignored_->inSection("sticky", kind, text, category) ||
+             ignored_->inSection("address", kind, text, category);
     };
-    return ignored_ != nullptr &&
-           (has(prefix, value.getName()) || has(prefix, demangle(value.getName())) ||
-            has(prefix, name) || has("src", module_.getSourceFileName()) ||
-            has("src", path_of(file)));
+    return ignored_ != nullptr && !text.empty() && has("") && !has("sanitize");
+  }
+
+  bool is_listed(StringRef kind, const GlobalValue& value, StringRef name, const DIFile* file) {
+    if (ignored_ == nullptr) return false;
+    const std::string& main_file = module_.getSourceFileName();
+    return is_listed(kind, value.getName()) || is_listed(kind, demangle(value.getName())) ||
+           is_listed(kind, name) || is_listed("mainfile", main_file) ||
+           is_listed("src", main_file) || is_listed("src", path_of(file)) ||
+           (file != nullptr && is_listed("src", file->getFilename()));
   }
 
   void record(Value& object, config::RuleKind kind, StringRef name, const DIFile* file,
@@ -128,13 +155,13 @@ class Surveyor {
     const StringRef name = variable != nullptr ? variable->getName() : "";
     const DIFile* file = variable != nullptr ? variable->getFile() : nullptr;
     if (!name.empty()) record(global, config::RuleKind::global, name, file, variable->getLine());
-    if (is_listed("global", global, name, file)) exempt_object(global);
+    if (is_listed("global", global, name, file) || is_listed("type", type_name(global)))
+      exempt_object(global);
   }
 
   void visit(AllocaInst& object) {
     const DILocalVariable* variable = nullptr;
-    for (const DbgVariableRecord* each : findDVRDeclares(&object)) variable = each->getVariable();
-    for (const auto* each : at::getDVRAssignmentMarkers(&object)) variable = each->getVariable();
+    for (const auto* each : declarations_of(object)) variable = each->getVariable();
     if (variable != nullptr) {
       record(object, config::RuleKind::stack, variable->getName(), variable->getFile(),
              variable->getLine());
@@ -156,7 +183,7 @@ class Surveyor {
     }
     if (settings_.features == 0) return;
     const DISubprogram* source = function.getSubprogram();
-    if (runs_too_early(function) ||
+    if (is_exempt_object(function) || runs_too_early(function) ||
         is_listed("fun", function, source != nullptr ? source->getName() : "",
                   source != nullptr ? source->getFile() : nullptr)) {
       function.addFnAttr(Attribute::DisableSanitizerInstrumentation);
@@ -165,7 +192,7 @@ class Surveyor {
       // Inlined, its code would be treated like its caller's.
       if (!function.hasFnAttribute(Attribute::AlwaysInline))
         function.addFnAttr(Attribute::NoInline);
-    } else if (settings_.has(abi::kBounds | abi::kTags | abi::kAccess) &&
+    } else if (settings_.features != abi::kStack &&
                !function.hasFnAttribute(Attribute::SanitizeAddress)) {
       // This keeps the optimiser from making up loads, which a check would take for the program's.
       function.addFnAttr(Attribute::SanitizeAddress);
@@ -202,9 +229,9 @@ bool is_exempt(const Function& function) {
          function.hasFnAttribute(Attribute::Naked);
 }
 
-bool is_exempt_object(const Value& object) { return metadata_of(object, kExemptKind) != nullptr; }
+bool is_exempt_object(const Value& object) { return metadata_of(object, kExempt) != nullptr; }
 
-void exempt_object(Value& object) { set_metadata(object, kExemptKind, {}); }
+void exempt_object(Value& object) { set_metadata(object, kExempt, {}); }
 
 void end_survey(Function& function) {
   if (!function.hasFnAttribute(kRestrained)) return;

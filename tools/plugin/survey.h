@@ -17,6 +17,9 @@ struct Variable {
   std::optional<uint32_t> isolation;  // abi::IsolationFlag, if the policy names it
 };
 
+// The annotation of a function or a global that the source exempts.
+constexpr char kExempt[] = "sticky.exempt";
+
 // False after an error has been shown.
 bool survey(llvm::Module& module, const Settings& settings);
 

@@ -1,5 +1,5 @@
 // What compiled code and the library know about each other. The plugin includes this too, for
-// either target. Any change here needs a new kVersion.
+// either target. A change that would break code already compiled needs a new kVersion.
 //
 // The library exports:
 //   __sticky_free_slots   thread-local: the first free Slot of each size class
@@ -7,9 +7,11 @@
 //   __sticky_check        (pointer, check code) asks the metadata about an access
 //   __sticky_permit       (pointer, check code) asks whether this compartment may make it
 //   __sticky_measure      (pointer, Room*) sets the limit
-//   __sticky_alloca, __sticky_isolate, __sticky_release, __sticky_landed: see frames.h
+//   __sticky_damaged      (Slot*, whether the function has a stack protector) reports its guard
+//   __sticky_alloca, __sticky_isolate, __sticky_declare, __sticky_open, __sticky_close,
+//   __sticky_release, __sticky_landed: see frames.h
 //   __sticky_register, __sticky_unregister: see modules.h
-// The first four functions keep all general registers: see preload/compiled/thunks.cpp.
+// The first five functions keep all general registers: see preload/compiled/thunks.cpp.
 #pragma once
 
 #include <algorithm>
@@ -21,14 +23,22 @@ namespace sticky::runtime::abi {
 
 constexpr uint32_t kVersion = 1;
 
-// An object file has one ELF note for each of these that it was built with. The feature is the
-// note's type, and kVersion its contents.
-enum Feature : uint32_t { kStack = 1, kBounds = 2, kTags = 4, kAccess = 8 };
+// An object file has one ELF note for each of these that it was built with, but for kLifetime. The
+// feature is the note's type, and kVersion its contents.
+enum Feature : uint32_t {
+  kStack = 1,
+  kBounds = 2,
+  kTags = 4,
+  kAccess = 8,
+  kTemporal = 16,
+  kLifetime = 32
+};
 constexpr char kNoteOwner[] = "stickymalloc";
 
 // At least so many guard bytes lie between any two objects.
 constexpr uint64_t kGuardSize = 16;
 constexpr uint8_t kGuardByte = tag::kRepeatedGuardByte;
+constexpr uint64_t kGuardWord = kGuardByte * (UINT64_MAX / 255);
 
 // A check code is the size of the access, shifted, plus flags.
 constexpr unsigned kCheckSizeShift = 2;
@@ -91,7 +101,9 @@ struct Slot {
   // The rest is for the library alone.
   Slot* older;
   uint32_t serial;
-  uint32_t size_class;
+  uint32_t declared_size;  // of a resting slot's object, whose `size` is 0 while it is out of scope
+  uint8_t size_class;
+  bool rests;  // see slots.h
 };
 
 // The objects that the library has made for one call of a function. It starts with newest null.

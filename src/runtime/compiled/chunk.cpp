@@ -1,5 +1,7 @@
 #include "runtime/compiled/chunk.h"
 
+#include <sys/mman.h>
+
 #include <utility>
 
 #include "heap/heap.h"
@@ -17,6 +19,8 @@ bool is_tagged() { return tag::roots.carrier == tag::Carrier::mte; }
 // How many slots away from its object a stray pointer is still recognised.
 size_t reach() { return is_tagged() ? tag::kTagCount - 1 : 1; }
 
+size_t size_of(const abi::Slot& slot) { return slot.rests ? slot.declared_size : slot.size; }
+
 bool has_same_tag(const abi::Slot& slot, uintptr_t pointer) {
   return tag::tag_of(slot.pointer) == tag::tag_of(pointer);
 }
@@ -31,7 +35,7 @@ const abi::Slot* likeliest_owner(const Chunk& chunk, size_t index, uintptr_t poi
     const abi::Slot& slot = chunk.slots()[i];
     if (!has_same_tag(slot, pointer)) continue;
     const uintptr_t start = tag::untagged(slot.pointer);
-    const size_t distance = address < start ? start - address : address - start - slot.size;
+    const size_t distance = address < start ? start - address : address - start - size_of(slot);
     const std::pair rank{!is_in_use(slot), distance};
     if (rank < best_rank) {
       best = &slot;
@@ -44,22 +48,19 @@ const abi::Slot* likeliest_owner(const Chunk& chunk, size_t index, uintptr_t poi
 bool find_object(const heap::Region& region, uintptr_t pointer, heap::Object& object) {
   const Chunk& chunk = *pointer_to<const Chunk>(address_of(&region));
   const uintptr_t address = std::max(tag::untagged(pointer), chunk.memory);
-  const unsigned shift = std::countr_zero(abi::slot_size(chunk.size_class));
+  const unsigned shift = std::countr_zero(abi::slot_size(chunk.pool.size_class));
   const size_t index = std::min((address - chunk.memory) >> shift, chunk.count - 1);
   const abi::Slot* slot = &chunk.slots()[index];
-  if (pointer - slot->pointer >= slot->size) slot = likeliest_owner(chunk, index, pointer);
+  if (pointer - slot->pointer >= size_of(*slot)) slot = likeliest_owner(chunk, index, pointer);
   if (slot == nullptr) return false;
   object = {};
-  object.start = slot->pointer;
-  object.size = slot->size;
-  object.storage = report::Storage::stack;
+  static_cast<report::Subject&>(object) = subject_in(*slot);
   object.region = &region;
-  name_subject(object, slot->label, slot->declaration);
   return true;
 }
 
 void lay_slots(const Chunk& chunk) {
-  const size_t size = abi::slot_size(chunk.size_class);
+  const size_t size = abi::slot_size(chunk.pool.size_class);
   // Stack slots are never retagged, so all of the domain's tags go to keeping neighbours apart.
   tag::Plan plan{0, 1, 0};
   if (is_tagged()) plan = heap::plan_of(heap::kOrdinaryDomain);
@@ -76,14 +77,48 @@ void lay_slots(const Chunk& chunk) {
   }
 }
 
-Chunk* map_chunk(size_t mapped, unsigned size_class, size_t count) {
+uintptr_t map_units(size_t size) {
   const auto protection = is_tagged() ? os::Protection::tagged : os::Protection::read_write;
-  auto* chunk = pointer_to<Chunk>(os::map_sparse(mapped, protection, heap::kRegionUnit));
+  const uintptr_t start = os::map_sparse(size, protection, heap::kRegionUnit);
+  if (start != 0) os::advise(start, size, MADV_NOHUGEPAGE);
+  return start;
+}
+
+// All threads cut their chunks from one mapping after another, since a process may have far more
+// chunks than mappings. There is no lock, because signal handlers and fork handlers come here.
+uintptr_t cut_units(size_t size) {
+  constexpr size_t kUnit = heap::kRegionUnit;
+  constexpr size_t kMaxStock = 32 * kMiB;
+  static constinit uintptr_t stock = 0;  // its start, plus the number of units left
+  static constinit size_t cut_so_far = 0;
+  if (size > kMaxStock / 8) return map_units(size);
+  const size_t total = add_relaxed(cut_so_far, size);
+  for (uintptr_t seen = load_relaxed(stock); seen % kUnit >= size / kUnit;) {
+    if (__atomic_compare_exchange_n(&stock, &seen, seen + size - (size / kUnit), false,
+                                    __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+      return align_down(seen, kUnit);
+    }
+  }
+  const size_t spare = align_down(std::min(total / 4, kMaxStock), kUnit);
+  const uintptr_t start = map_units(size + spare);
+  if (start == 0) return map_units(size);
+  const uintptr_t old =
+      __atomic_exchange_n(&stock, start + size + (spare / kUnit), __ATOMIC_ACQ_REL);
+  if (old % kUnit != 0) os::unmap(align_down(old, kUnit), (old % kUnit) * kUnit);
+  return start;
+}
+
+Chunk* map_chunk(size_t mapped, Pool pool, size_t count) {
+  mapped = align_up(mapped, heap::kRegionUnit);
+  auto* chunk = pointer_to<Chunk>(cut_units(mapped));
   if (chunk == nullptr) return nullptr;
   chunk->mapped = mapped;
-  chunk->size_class = size_class;
+  chunk->pool = pool;
   chunk->count = count;
-  for (abi::Slot& slot : chunk->slots()) slot.size_class = size_class;
+  for (abi::Slot& slot : chunk->slots()) {
+    slot.size_class = static_cast<uint8_t>(pool.size_class);
+    slot.rests = pool.rests;
+  }
   return chunk;
 }
 
@@ -93,17 +128,17 @@ size_t table_size(size_t count) {
 
 }  // namespace
 
-Chunk* create_chunk(unsigned size_class, size_t count) {
-  if (size_class == abi::kIsolatedClass) return map_chunk(table_size(count), size_class, count);
+Chunk* create_chunk(Pool pool, size_t count) {
+  if (pool.size_class == abi::kIsolatedClass) return map_chunk(table_size(count), pool, count);
 
-  const size_t slot_size = abi::slot_size(size_class);
+  const size_t slot_size = abi::slot_size(pool.size_class);
   const size_t size = align_up(count * slot_size, os::page_size());
   count = size / slot_size;
   const size_t guard = align_up(std::min(reach() * slot_size, kMaxGuard), os::page_size());
   const size_t table = table_size(count);
   const size_t offset = align_up(table + guard, std::min(slot_size, abi::kMaxAlignment));
   const size_t mapped = align_up(offset + size + guard, heap::kRegionUnit);
-  Chunk* chunk = map_chunk(mapped, size_class, count);
+  Chunk* chunk = map_chunk(mapped, pool, count);
   if (chunk == nullptr) return nullptr;
 
   const uintptr_t start = address_of(chunk);
@@ -121,6 +156,15 @@ Chunk* create_chunk(unsigned size_class, size_t count) {
   if (heap::add_region(start, mapped, chunk->region)) return chunk;
   destroy_chunk(*chunk);
   return nullptr;
+}
+
+report::Subject subject_in(const abi::Slot& slot) {
+  report::Subject subject{
+      .start = slot.pointer, .size = size_of(slot), .storage = report::Storage::stack};
+  subject.freed = slot.rests && slot.size != slot.declared_size;
+  subject.returned = subject.freed && !is_in_use(slot);
+  name_subject(subject, slot.label, slot.declaration);
+  return subject;
 }
 
 void destroy_chunk(Chunk& chunk) {

@@ -9,7 +9,15 @@
 
 namespace sticky::runtime {
 
-// One mapping: this header and the table of slots, a guard, the slots' memory, and another guard.
+// The slots of one size class that are handed out in the same way: see slots.h.
+struct Pool {
+  unsigned size_class;
+  bool rests = false;
+
+  bool operator==(const Pool&) const = default;
+};
+
+// In a row: this header and the table of slots, a guard, the slots' memory, and another guard.
 // Tags and guard bytes are laid when it is made, and never again.
 struct Chunk {
   heap::Region region;  // first, so that a lookup finds the chunk from it
@@ -17,7 +25,8 @@ struct Chunk {
   size_t mapped;
   uintptr_t memory;  // untagged
   size_t count;
-  unsigned size_class;
+  Pool pool;
+  size_t turn;  // of the next slot to try, if they rest
   os::Guard guards[2];
   // In the first chunk of a thread that has ended: its free lists, and the next such thread's.
   abi::Slot* parked_slots[abi::kClassCount];
@@ -29,8 +38,11 @@ struct Chunk {
 };
 
 // With at least `count` slots, none of them on a list. Null if there is no memory.
-Chunk* create_chunk(unsigned size_class, size_t count);
+Chunk* create_chunk(Pool pool, size_t count);
 void destroy_chunk(Chunk& chunk);
+
+// The object that is in a slot, or was there last.
+report::Subject subject_in(const abi::Slot& slot);
 
 inline bool is_in_use(const abi::Slot& slot) {
   return (load_relaxed(slot.link) & abi::Slot::kInUse) != 0;

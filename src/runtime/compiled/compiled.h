@@ -12,8 +12,11 @@ struct CompiledFeatures {
   bool tags;
 };
 
-// What the ELF notes of the modules loaded so far ask for. Runs before the heap starts, so
-// without malloc.
+// A fuzzer saves the input in its handler for crashes, so that handler must get the signal.
+void set_defaults_for_fuzzers();
+
+// What the option `compiled` and the ELF notes of the modules loaded so far ask for. Runs before
+// the heap starts, so without malloc.
 CompiledFeatures find_compiled_features();
 
 // All globals that have ever been registered lie between these. Both are 0 while there are none.

@@ -10,6 +10,8 @@
 #include "runtime/compiled/slots.h"
 #include "runtime/startup.h"
 
+extern "C" STICKY_EXPORT __attribute__((weak)) int LLVMFuzzerTestOneInput(const uint8_t*, size_t);
+
 namespace sticky::runtime {
 namespace {
 
@@ -24,11 +26,13 @@ bool serves_malloc() {
 }
 
 void say_if_idle(uint32_t features) {
-  if ((features & (abi::kBounds | abi::kTags)) == 0 || load_relaxed(said_idle)) return;
+  if ((features & (abi::kBounds | abi::kTags | abi::kTemporal)) == 0 || load_relaxed(said_idle))
+    return;
   const config::Mode mode = config::options.mode;
-  const bool wants_tags = (features & abi::kTags) != 0;
-  os::Text<160> line;
-  line << "the heap checks of -fsticky=" << (wants_tags ? "tags" : "bounds") << " are idle: ";
+  const bool wants_tags = (features & (abi::kTags | abi::kTemporal)) != 0;
+  const char* const tags = (features & abi::kTags) != 0 ? "tags" : "temporal";
+  os::Text<240> line;
+  line << "the heap checks of -fsticky=" << (wants_tags ? tags : "bounds") << " are idle: ";
   const bool has_heap = mode != config::Mode::off && mode != config::Mode::targeted;
   if (has_heap && !serves_malloc()) {
     line << "this process uses another malloc";
@@ -40,17 +44,31 @@ void say_if_idle(uint32_t features) {
   } else {
     return;
   }
+  if (has_heap && mode != config::Mode::mte && !tag::roots.repeated_guard_byte) {
+    line << "; preload the library with STICKYMALLOC_OPTIONS=compiled="
+         << (wants_tags ? "tags" : "bounds");
+  }
   if (!__atomic_exchange_n(&said_idle, true, __ATOMIC_RELAXED)) os::say(line.view());
 }
 
 }  // namespace
 
+void set_defaults_for_fuzzers() {
+  if (LLVMFuzzerTestOneInput == nullptr) return;
+  const bool is_set =
+      ((config::options.given >> offsetof(config::Options, crash_handlers)) & 1) != 0;
+  if (!is_set) config::options.crash_handlers = true;
+}
+
 CompiledFeatures find_compiled_features() {
-  CompiledFeatures found{};
+  const config::Compiled asked = config::options.compiled;
+  CompiledFeatures found{.bounds = asked != config::Compiled::automatic,
+                         .tags = asked == config::Compiled::tags};
   report::for_each_module(
       [](const report::Module& module, void* context) {
         auto& features = *static_cast<CompiledFeatures*>(context);
-        features.tags |= !module.note(abi::kNoteOwner, abi::kTags).empty();
+        features.tags |= !module.note(abi::kNoteOwner, abi::kTags).empty() ||
+                         !module.note(abi::kNoteOwner, abi::kTemporal).empty();
         // Tag checks leave the last bytes of a granule to the guard bytes.
         features.bounds |= features.tags || !module.note(abi::kNoteOwner, abi::kBounds).empty();
         return false;
@@ -74,7 +92,7 @@ void register_module(uint32_t version, uint32_t features, abi::ModuleState& stat
   // Beside another malloc, memcpy is not ours either, but isolated objects can still be shared.
   if (!config::options.libc_checks || ((features & abi::kAccess) != 0 && !serves_malloc()))
     state.check_copies = 1;
-  config::add_libc_detour(config::Detour::readers);
+  if (features != 0) config::add_libc_detour(config::Detour::readers);
   if (tag::roots.carrier == tag::Carrier::alias) {
     state.shadow = tag::roots.shadow;
     state.window = tag::roots.window >> abi::kWindowShift;

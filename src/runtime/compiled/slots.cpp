@@ -10,6 +10,7 @@
 #include "os/syscall.h"
 #include "report/report.h"
 #include "runtime/compiled/chunk.h"
+#include "runtime/compiled/frames.h"
 #include "runtime/compiled/witness.h"
 
 STICKY_TLS sticky::runtime::abi::Slot* __sticky_free_slots[sticky::runtime::abi::kClassCount];
@@ -21,6 +22,11 @@ using abi::Slot;
 
 // Below this, a region is not measured against the ordinary stack.
 constexpr size_t kAlwaysAllowed = 4 * kMiB;
+// Slots up to this size cannot get far ahead of the ordinary stack, where each has its witness.
+constexpr size_t kMaxUncountedSlot = 256;
+// A resting region grows with use until it has this many slots or this many bytes.
+constexpr size_t kRestingSlots = 256;
+constexpr size_t kRestingBytes = 128 * kKiB;
 // A larger region goes back to the system when its thread ends.
 constexpr size_t kMaxParkedRegion = 256 * kKiB;
 
@@ -48,18 +54,18 @@ class SignalsBlocked {
 };
 
 template <typename Visit>
-void for_each_slot(unsigned size_class, Visit visit) {
+void for_each_slot(Pool pool, Visit visit) {
   for (const Chunk* chunk = own_chunks; chunk != nullptr; chunk = chunk->next) {
-    if (chunk->size_class != size_class) continue;
+    if (chunk->pool != pool) continue;
     // Backwards, so that a list made of them starts at the lowest address.
     for (size_t i = chunk->count; i-- > 0;) visit(chunk->slots()[i]);
   }
 }
 
-size_t count_slots(unsigned size_class) {
+size_t count_slots(Pool pool) {
   size_t count = 0;
   for (const Chunk* chunk = own_chunks; chunk != nullptr; chunk = chunk->next) {
-    if (chunk->size_class == size_class) count += chunk->count;
+    if (chunk->pool == pool) count += chunk->count;
   }
   return count;
 }
@@ -78,50 +84,70 @@ bool take_back(Slot& slot, uintptr_t link) {
   return true;
 }
 
-size_t take_back_abandoned(unsigned size_class) {
+size_t take_back_abandoned(Pool pool) {
   size_t count = 0;
-  for_each_slot(size_class, [&](Slot& slot) {
+  for_each_slot(pool, [&](Slot& slot) {
     const uintptr_t link = load_acquire(slot.link);
-    if ((link & Slot::kInUse) != 0 && is_abandoned(slot, link) && take_back(slot, link)) ++count;
+    const bool has_witness = (link & Slot::kInUse) != 0 && witness_in(link) != 0;
+    if (has_witness && is_abandoned(slot, link) && take_back(slot, link)) ++count;
   });
   return count;
 }
 
-size_t bytes_owned_by(unsigned size_class, Extent stack) {
+// The least that the objects of one stack would take there. Those that are out of scope could share
+// their place, so one counts for each call.
+size_t bytes_owned_by(Pool pool, Extent stack) {
+  const bool is_small = abi::slot_size(pool.size_class) <= kMaxUncountedSlot;
   size_t bytes = 0;
-  for_each_slot(size_class, [&](const Slot& slot) {
-    if (is_in_use(slot) && stack.holds(witness_in(load_relaxed(slot.link)))) bytes += slot.size;
+  uintptr_t last_link = 0;
+  for_each_slot(pool, [&](const Slot& slot) {
+    const uintptr_t link = load_relaxed(slot.link);
+    if ((link & Slot::kInUse) == 0 || !stack.holds(witness_in(link))) return;
+    if (is_small && (link & Slot::kChained) == 0) return;
+    const bool is_first = std::exchange(last_link, link) != link;
+    bytes += slot.rests && is_first ? slot.declared_size : slot.size;
   });
   return bytes;
 }
 
 // A region is full once its objects would have filled their stack twice over. So the limit follows
 // the size of that stack, whether it is the first thread's, another's or a coroutine's.
-bool is_full(unsigned size_class) {
-  const size_t all = bytes_owned_by(size_class, {0, UINTPTR_MAX});
+bool is_full(Pool pool) {
+  const size_t all = bytes_owned_by(pool, {0, UINTPTR_MAX});
   if (all < kAlwaysAllowed) return false;
   const Extent stack = readable_extent(address_of(__builtin_frame_address(0)), all / 2);
-  return bytes_owned_by(size_class, stack) / 2 > stack.size();
+  return bytes_owned_by(pool, stack) / 2 > stack.size();
 }
 
-void grow(unsigned size_class, size_t count) {
-  if (is_full(size_class)) report_exhausted("its objects would fill the stack twice over");
+size_t count_free(Pool pool) {
+  size_t count = 0;
+  for_each_slot(pool, [&](const Slot& slot) { count += is_in_use(slot) ? 0 : 1; });
+  return count;
+}
+
+// Doubles a region.
+void grow(Pool pool) {
+  if (is_full(pool)) report_exhausted("its objects would fill the stack twice over");
   Chunk* chunk = nullptr;
-  for (; chunk == nullptr && count > 0; count /= 2) chunk = create_chunk(size_class, count);
+  for (size_t count = std::max<size_t>(count_slots(pool), 1); chunk == nullptr && count > 0;
+       count /= 2) {
+    chunk = create_chunk(pool, count);
+  }
   if (chunk == nullptr) {
-    if (__sticky_free_slots[size_class] != nullptr) return;
+    if (pool.rests ? count_free(pool) > 0 : __sticky_free_slots[pool.size_class] != nullptr) return;
     report_exhausted("there is no memory for another stack object");
   }
   chunk->next = std::exchange(own_chunks, chunk);
-  for (size_t i = chunk->count; i-- > 0;) push(chunk->slots()[i]);
+  for (size_t i = chunk->count; !pool.rests && i-- > 0;) push(chunk->slots()[i]);
 }
 
 Slot* next_of(const Slot& slot) { return pointer_to<Slot>(slot.link); }
 
-// Whether this thread's list holds exactly the slots of its own region.
-bool is_wholly_free(unsigned size_class) {
+// Whether no slot of a region is in use, and this thread's list holds exactly those slots.
+bool is_wholly_free(Pool pool) {
+  if (pool.rests) return count_free(pool) == count_slots(pool);
   size_t own = 0;
-  for (const Slot* slot = __sticky_free_slots[size_class]; slot != nullptr; slot = next_of(*slot)) {
+  for (Slot* slot = __sticky_free_slots[pool.size_class]; slot != nullptr; slot = next_of(*slot)) {
     const Chunk* chunk = own_chunks;
     while (chunk != nullptr && address_of(slot) - address_of(chunk) >= chunk->mapped) {
       chunk = chunk->next;
@@ -129,13 +155,17 @@ bool is_wholly_free(unsigned size_class) {
     if (chunk == nullptr) return false;
     ++own;
   }
-  return own == count_slots(size_class);
+  return own == count_slots(pool);
 }
 
-void destroy_region(unsigned size_class) {
-  __sticky_free_slots[size_class] = nullptr;
+void destroy_if_large(Pool pool) {
+  if (count_slots(pool) * abi::slot_size(pool.size_class) <= kMaxParkedRegion ||
+      !is_wholly_free(pool)) {
+    return;
+  }
+  if (!pool.rests) __sticky_free_slots[pool.size_class] = nullptr;
   for (Chunk** place = &own_chunks; *place != nullptr;) {
-    if ((*place)->size_class == size_class) {
+    if ((*place)->pool == pool) {
       destroy_chunk(*std::exchange(*place, (*place)->next));
     } else {
       place = &(*place)->next;
@@ -148,10 +178,7 @@ void park(void* /*unused*/) {
   const SignalsBlocked blocked;
   release_isolated_below(UINTPTR_MAX);
   for (unsigned size_class = 1; size_class < abi::kClassCount; ++size_class) {
-    if (count_slots(size_class) * abi::slot_size(size_class) > kMaxParkedRegion &&
-        is_wholly_free(size_class)) {
-      destroy_region(size_class);
-    }
+    for (const bool rests : {false, true}) destroy_if_large({size_class, rests});
   }
   Chunk* first = std::exchange(own_chunks, nullptr);
   if (first == nullptr) return;
@@ -178,27 +205,70 @@ void adopt_parked() {
   }
 }
 
-}  // namespace
-
-void refill_slots(unsigned size_class) {
+// Runs `supply`, in a thread that has first been given the slots of one that has ended.
+template <typename Supply>
+void restock(Supply supply) {
   const SignalsBlocked blocked;
   const bool is_new_thread = own_chunks == nullptr;
   if (is_new_thread) adopt_parked();
-  if (__sticky_free_slots[size_class] == nullptr) {
-    // Growing unless a good share came back keeps the cost of looking constant for each slot.
-    const size_t count = count_slots(size_class);
-    if (take_back_abandoned(size_class) <= count / 4) grow(size_class, std::max<size_t>(count, 1));
-  }
+  supply();
   if (is_new_thread && load_acquire(has_exit_key)) pthread_setspecific(exit_key, own_chunks);
+}
+
+bool has_enough_to_rest(Pool pool) {
+  const size_t free = count_free(pool);
+  return free > count_slots(pool) / 4 && free > 1 &&
+         (free >= kRestingSlots || free * abi::slot_size(pool.size_class) >= kRestingBytes);
+}
+
+STICKY_NOINLINE void begin_round(Pool pool) {
+  if (!has_enough_to_rest(pool)) {
+    restock([&] {
+      take_back_abandoned(pool);
+      if (!has_enough_to_rest(pool)) grow(pool);
+    });
+  }
+  for (Chunk* chunk = own_chunks; chunk != nullptr; chunk = chunk->next) {
+    if (chunk->pool == pool) store_relaxed(chunk->turn, 0);
+  }
+}
+
+}  // namespace
+
+void refill_slots(unsigned size_class) {
+  restock([pool = Pool{size_class}] {
+    if (__sticky_free_slots[pool.size_class] != nullptr) return;
+    // Growing unless a good share came back keeps the cost of looking constant for each slot.
+    if (take_back_abandoned(pool) <= count_slots(pool) / 4) grow(pool);
+  });
+}
+
+// A signal handler may take the same slot meanwhile, but is done with it before this goes on.
+Slot& take_rested_slot(unsigned size_class) {
+  for (const Pool pool{size_class, true};; begin_round(pool)) {
+    for (Chunk* chunk = own_chunks; chunk != nullptr; chunk = chunk->next) {
+      if (chunk->pool != pool) continue;
+      for (size_t turn = load_relaxed(chunk->turn); turn < chunk->count; ++turn) {
+        store_relaxed(chunk->turn, turn + 1);
+        Slot& slot = chunk->slots()[turn];
+        if ((load_acquire(slot.link) & Slot::kInUse) != 0) continue;
+        store_relaxed(slot.link, Slot::kInUse);
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        return slot;
+      }
+    }
+  }
 }
 
 void give_back(Slot& slot) {
   if (slot.size_class == abi::kIsolatedClass) isolate::release_variable(pointer_to(slot.pointer));
-  push(slot);
+  if (!slot.rests) return push(slot);
+  close_scope(slot);
+  store_release(slot.link, 0);
 }
 
 void release_isolated_below(uintptr_t level) {
-  for_each_slot(abi::kIsolatedClass, [&](Slot& slot) {
+  for_each_slot({abi::kIsolatedClass}, [&](Slot& slot) {
     const uintptr_t link = load_acquire(slot.link);
     if ((link & Slot::kInUse) != 0 && witness_in(link) < level &&
         is_on_own_stack(witness_in(link)) && (level == UINTPTR_MAX || is_on_own_stack(level))) {

@@ -1,4 +1,8 @@
 // Each thread's supply of slots for relocated stack objects.
+//
+// Most slots are kept on lists, and the one that came back last goes out first. Those of
+// -fsticky=lifetime rest instead: they are on no list and go out in turn, so that a stale pointer
+// finds its slot empty for as long as possible.
 #pragma once
 
 #include "runtime/compiled/abi.h"
@@ -11,7 +15,10 @@ namespace sticky::runtime {
 // Makes this thread's list of a class non-empty, or reports that the stack is exhausted.
 void refill_slots(unsigned size_class);
 
-// Ends the object in a slot, and puts the slot on this thread's list.
+// A resting slot whose turn it is, marked as in use but with no witness yet.
+abi::Slot& take_rested_slot(unsigned size_class);
+
+// Ends the object in a slot, and puts the slot on this thread's list or to rest.
 void give_back(abi::Slot& slot);
 
 // Releases the isolated objects of calls that were deeper than `level` on this thread's own stack.

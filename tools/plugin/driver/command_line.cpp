@@ -36,6 +36,19 @@ constexpr string_view kNeedLines[] = {
     "--coverage",     "-coverage", "-ftest-coverage",      "-fprofile-arcs",
     "-fauto-profile", "-Rpass",    "-fprofile-sample-use", "-fsave-optimization-record"};
 
+struct Feature {
+  string_view name;
+  uint32_t bits;
+};
+constexpr Feature kFeatures[] = {
+    {"stack", abi::kStack},
+    {"bounds", abi::kBounds},
+    {"lifetime", abi::kLifetime | abi::kStack | abi::kBounds},
+    {"tags", abi::kTags},
+    {"temporal", abi::kTemporal},
+    {"access", abi::kAccess},
+};
+
 bool is_in(string_view list, string_view word) {
   return list.find(" " + std::string(word) + " ") != string_view::npos;
 }
@@ -58,17 +71,14 @@ uint32_t read_features(string_view list) {
   if (names.empty()) throw std::runtime_error("-fsticky= needs a list, such as stack,bounds");
   uint32_t features = 0;
   for (const std::string& name : names) {
-    if (name == "stack") {
-      features |= abi::kStack;
-    } else if (name == "bounds") {
-      features |= abi::kBounds;
-    } else if (name == "tags") {
-      features |= abi::kTags;
-    } else if (name == "access") {
-      features |= abi::kAccess;
+    const auto* known = std::ranges::find(kFeatures, name, &Feature::name);
+    if (known != std::end(kFeatures)) {
+      features |= known->bits;
     } else if (name != "none" || names.size() > 1) {
       throw std::runtime_error(
-          "-fsticky= takes a list of stack, bounds, tags and access, or none; not '" + name + "'");
+          "-fsticky= takes a list of stack, bounds, lifetime, tags, temporal and access, or none; "
+          "not '" +
+          name + "'");
     }
   }
   return features;
@@ -99,6 +109,7 @@ class Reader {
  public:
   CommandLine read(const Words& words) {
     read_words(words, 0);
+    line_.ignore_lists.insert(line_.ignore_lists.end(), asan_lists_.begin(), asan_lists_.end());
     line_.links = has_input_ && !stops_early_;
     if (needs_lines_ && line_.debug_info == DebugInfo::none) line_.debug_info = DebugInfo::lines;
     return line_;
@@ -145,7 +156,7 @@ class Reader {
     } else if (take_prefix(word, "-fsticky-policy=")) {
       line_.policy = file_name(word);
     } else if (take_prefix(word, "-fsticky-ignorelist=")) {
-      line_.ignore_list = file_name(word);
+      line_.ignore_lists.push_back(file_name(word));
     } else {
       throw std::runtime_error("unknown option '" + std::string(word) +
                                "': there are -fsticky=, -fsticky-policy= and -fsticky-ignorelist=");
@@ -197,6 +208,12 @@ class Reader {
     if (is_in(kLineDebugInfo, word)) line_.debug_info = DebugInfo::lines;
     if (is_in(" -g0 -ggdb0 ", word)) line_.debug_info = DebugInfo::none;
     for (const string_view prefix : kNeedLines) needs_lines_ |= word.starts_with(prefix);
+    line_.only_preprocesses |= is_in(" -E --preprocess ", word);
+    if (is_in(" -fno-sanitize-ignorelist -fno-sanitize-blacklist ", word)) asan_lists_.clear();
+    if (take_prefix(word, "-fsanitize-ignorelist=") || take_prefix(word, "-fsanitize-blacklist=")) {
+      asan_lists_.emplace_back(word);
+      return;
+    }
     const bool enables = take_prefix(word, "-fsanitize=");
     if (!enables && !take_prefix(word, "-fno-sanitize=")) return;
     for (const std::string& name : split_at_commas(word)) {
@@ -208,6 +225,7 @@ class Reader {
   CommandLine line_;
   std::string pending_option_;
   std::string language_;
+  Words asan_lists_;
   bool has_input_ = false;
   bool stops_early_ = false;
   bool needs_lines_ = false;

@@ -15,11 +15,12 @@ struct CommandLine {
   Words for_clang;  // all of it but our own options
   std::optional<uint32_t> features;
   std::string policy;
-  std::string ignore_list;
+  Words ignore_lists;  // ours and ASan's
   DebugInfo debug_info = DebugInfo::none;
   std::string target;  // empty for this machine
   Words library_folders;
   bool links = false;  // into a program or a shared library
+  bool only_preprocesses = false;
   bool is_static = false;
   std::string rival_sanitizer;  // one that has a heap or a stack of its own
 };

@@ -1,17 +1,21 @@
 // sticky-cc and sticky-c++: clang, with the plugin loaded and the library linked.
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "command_line.h"
 
-// The build says where clang is, and where the rest is installed as seen from this program.
-#ifndef STICKY_CLANG
-#define STICKY_CLANG "/usr/lib/llvm-19/bin/clang"
+// The build says where LLVM's programs are, and where the rest is installed as seen from this
+// program.
+#ifndef STICKY_LLVM_BINDIR
+#define STICKY_LLVM_BINDIR "/usr/lib/llvm-19/bin"
 #define STICKY_LIBDIR "../lib"
 #define STICKY_INCLUDEDIR "../include"
 #endif
@@ -38,6 +42,20 @@ bool is_for_arm64(const CommandLine& line) {
   return line.target.starts_with("aarch64") || line.target.starts_with("arm64");
 }
 
+// Caches such as ccache know a compilation by its preprocessed text, and by the files that the line
+// markers there name. So `file` is included, but reads as one marker with a digest of its contents.
+Words show_in_preprocessed_text(const std::string& file) {
+  std::ostringstream contents;
+  contents << std::ifstream(file).rdbuf();
+  const int marker = memfd_create("digest", 0);
+  if (dprintf(marker, "#line 1 \"<%zx>\"\n", std::hash<std::string>()(contents.str())) < 0) {
+    throw std::runtime_error("cannot keep the digest of " + file + ": " + std::strerror(errno));
+  }
+  const std::string stand_in = "/proc/self/fd/" + std::to_string(marker);
+  if (file.find(';') != std::string::npos) return {"-include", stand_in};
+  return {"-remap-file", file + ";" + stand_in, "-include", file};
+}
+
 Words compile_options(const CommandLine& line) {
   const uint32_t features =
       line.features.value_or(is_for_arm64(line) ? abi::kStack : abi::kStack | abi::kBounds);
@@ -56,11 +74,18 @@ Words compile_options(const CommandLine& line) {
   pass({"-mllvm", "-sticky-features=" + std::to_string(features)});
   pass({"-mllvm", "-sticky-debug-info=" + std::to_string(static_cast<int>(line.debug_info))});
   if (line.debug_info != DebugInfo::full) pass({"-debug-info-kind=constructor"});
+  // A variable that has moved needs one place for its whole life, not one for each assignment.
+  pass({"-fexperimental-assignment-tracking=disabled"});
+  // This has clang mark scopes even at -O0.
+  if ((features & abi::kLifetime) != 0) pass({"-fsanitize-address-use-after-scope"});
+  if (features != 0) words.emplace_back("-D__STICKYMALLOC__=1");
   // Naming them in the dependency file makes a build notice when they change.
-  for (const auto& [option, file] : {std::pair("-sticky-policy=", line.policy),
-                                     std::pair("-sticky-ignorelist=", line.ignore_list)}) {
-    if (!file.empty()) pass({"-mllvm", option + file, "-fdepfile-entry=" + file});
-  }
+  const auto pass_file = [&](const std::string& option, const std::string& file) {
+    pass({"-mllvm", option + file, "-fdepfile-entry=" + file});
+    if (line.only_preprocesses) pass(show_in_preprocessed_text(file));
+  };
+  if (!line.policy.empty()) pass_file("-sticky-policy=", line.policy);
+  for (const std::string& list : line.ignore_lists) pass_file("-sticky-ignorelist=", list);
   return words;
 }
 
@@ -92,7 +117,8 @@ Words link_options(const CommandLine& line) {
 
 Words clang_command(bool is_cxx, const Words& arguments) {
   const CommandLine line = read_command_line(arguments);
-  Words command{is_cxx ? STICKY_CLANG "++" : STICKY_CLANG, "--start-no-unused-arguments"};
+  Words command{is_cxx ? STICKY_LLVM_BINDIR "/clang++" : STICKY_LLVM_BINDIR "/clang",
+                "--start-no-unused-arguments"};
   const auto add = [&](const Words& words) {
     command.insert(command.end(), words.begin(), words.end());
   };
@@ -101,6 +127,16 @@ Words clang_command(bool is_cxx, const Words& arguments) {
   add({"--end-no-unused-arguments"});
   add(line.for_clang);
   return command;
+}
+
+// CMake takes "sticky-" for the prefix of a toolchain, and looks for LLVM's tools under it.
+Words command_for(std::string_view name, Words arguments) {
+  for (const std::string tool : {"llvm-ar", "llvm-ranlib"}) {
+    if (!name.ends_with(tool)) continue;
+    arguments.insert(arguments.begin(), STICKY_LLVM_BINDIR "/" + tool);
+    return arguments;
+  }
+  return clang_command(name.find("++") != std::string_view::npos, arguments);
 }
 
 [[noreturn]] void run(Words command) {
@@ -115,11 +151,11 @@ Words clang_command(bool is_cxx, const Words& arguments) {
 }  // namespace sticky::plugin
 
 int main(int count, char** arguments) {
-  const bool is_cxx = std::strstr(program_invocation_short_name, "++") != nullptr;
+  const char* name = program_invocation_short_name;
   try {
-    sticky::plugin::run(sticky::plugin::clang_command(is_cxx, {arguments + 1, arguments + count}));
+    sticky::plugin::run(sticky::plugin::command_for(name, {arguments + 1, arguments + count}));
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s: error: %s\n", is_cxx ? "sticky-c++" : "sticky-cc", error.what());
+    std::fprintf(stderr, "%s: error: %s\n", name, error.what());
     return 1;
   }
 }
