@@ -26,13 +26,14 @@ HOME=$PWD OMIT_MISUSE=1 "$@" ./testfixture test/veryquick.test --verbose=file --
 
 @dataclass(frozen=True)
 class Subject:
-    """`build` and `test` are shell commands, run in the source with CC, CXX and FLAGS set."""
+    """`configure`, `build` and `test` are shell commands, run with CC, CXX and FLAGS set."""
 
     package: str
     build: str
     test: str
     program: str
     work: Callable[[Path, Path], Command]  # from the program and a folder for its input
+    configure: str = ""  # not counted as compile time
 
 
 def compress(program: Path, inputs: Path) -> Command:
@@ -71,10 +72,11 @@ SUBJECTS = {
     ),
     "sqlite3": Subject(
         "sqlite3",
-        'CFLAGS="$FLAGS" ./configure --disable-shared --disable-readline && make sqlite3',
+        "make sqlite3",
         SQLITE_TEST,
         "sqlite3",
         lambda program, _: workload("sqlite3", program=program),
+        'CFLAGS="$FLAGS" ./configure --disable-shared --disable-readline && make sqlite3.c shell.c',
     ),
     "bzip2": Subject(
         "bzip2",
@@ -85,9 +87,10 @@ SUBJECTS = {
     ),
     "ninja": Subject(
         "ninja-build",
-        'CXXFLAGS="$FLAGS" cmake -B out -DCMAKE_BUILD_TYPE=None && make -C out -j2 ninja',
+        "make -C out -j2 ninja",
         "make -C out -j2 ninja_test && cd out && ./ninja_test",
         "out/ninja",
         plan_build,
+        'CXXFLAGS="$FLAGS" cmake -B out -DCMAKE_BUILD_TYPE=None',
     ),
 }
