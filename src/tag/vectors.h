@@ -9,8 +9,10 @@ namespace sticky::tag {
 
 template <size_t Width>
 struct VectorOf {
-  // NOLINTNEXTLINE(modernize-use-using): clang lowers the alignment only of a typedef
-  typedef long long Type __attribute__((vector_size(Width), aligned(8), may_alias));
+  // NOLINTBEGIN(modernize-use-using): clang lowers the alignment only of a typedef
+  typedef long long Type __attribute__((vector_size(Width)));
+  typedef long long InMemory __attribute__((vector_size(Width), aligned(8), may_alias));
+  // NOLINTEND(modernize-use-using)
 };
 
 template <size_t Width>
@@ -39,13 +41,14 @@ class Vectors {
 
  private:
   using Vector = typename VectorOf<Width>::Type;
+  using InMemory = typename VectorOf<Width>::InMemory;
   static constexpr size_t kStep = 4 * Width;
 
   enum Action : uint8_t { kStore, kCompare, kExchange };
 
   static STICKY_INLINE Word& at(uintptr_t address, uint64_t /*like*/) { return word_at(address); }
-  static STICKY_INLINE Vector& at(uintptr_t address, const Vector& /*like*/) {
-    return *reinterpret_cast<Vector*>(address);
+  static STICKY_INLINE InMemory& at(uintptr_t address, const Vector& /*like*/) {
+    return *reinterpret_cast<InMemory*>(address);
   }
 
   static STICKY_INLINE bool is_zero(uint64_t bits) { return bits == 0; }
