@@ -228,6 +228,7 @@ bool apply_setting(const Setting& setting, Source source, Options& result, os::T
   if (!taken) return false;
   result.given |= bit_for(option.offset);
   if (option.offset == offsetof(Options, mode)) result.mode_source = source;
+  if (option.offset == offsetof(Options, compiled)) result.compiled_source = source;
   if (option.offset == offsetof(Options, policy)) result.policy_source = source;
   return true;
 }

@@ -56,6 +56,7 @@ struct Options {
   char report_dir[kPathCapacity];
   uint64_t given;  // a bit for each option that was set, by the offset of its field
   Source mode_source;
+  Source compiled_source;
   Source policy_source;
   bool file_is_systems;  // the configuration file is the one in /etc
   uint32_t policy_crc;

@@ -162,10 +162,10 @@ void read_options(const char* program_defaults) {
   }
 }
 
-void do_without(Source source, string_view why) {
+void do_without(Source source, string_view why, const char* consequence) {
   if (source != Source::file_for_many) os::give_up(why);
   os::Text<kPathCapacity + 384> message;
-  os::say((message << why << "; this program has the default protection").view());
+  os::say((message << why << "; " << consequence).view());
 }
 
 void seal_options() {

@@ -11,7 +11,8 @@ void read_options(const char* program_defaults);
 
 // For a mode or policy that cannot be had. Ends the process, unless the setting came from a part of
 // the configuration file that is not for this program alone: then says so, and returns.
-void do_without(Source source, std::string_view why);
+void do_without(Source source, std::string_view why,
+                const char* consequence = "this program has the default protection");
 
 // Once the options are final: writes them down for `stickymalloc doctor`, and makes them read-only.
 void seal_options();

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "config/options.h"
+#include "config/sources.h"
 #include "isolate/isolate.h"
 #include "tag/alias.h"
 #include "tag/mte.h"
@@ -16,26 +16,35 @@ using config::options;
 constexpr uint32_t kDefaultIsolatedTags = 4;
 
 tag::Carrier start_carrier(CompiledFeatures compiled) {
-  const bool automatic = options.mode == Mode::automatic;
-  if (automatic || options.mode == Mode::mte) {
+  if (options.mode == Mode::automatic || options.mode == Mode::mte) {
     const bool available = tag::mte::is_available();
     if (available && tag::mte::enable(options.mte_check)) {
       options.mode = Mode::mte;
       return tag::Carrier::mte;
     }
-    if (!automatic) {
-      os::give_up(available ? "mode=mte cannot be had: the kernel refuses to switch tag checks on"
-                            : "mode=mte cannot be had: this CPU or kernel has no Arm MTE");
+    if (options.mode == Mode::mte) {
+      config::do_without(options.mode_source,
+                         available
+                             ? "mode=mte cannot be had: the kernel refuses to switch tag checks on"
+                             : "mode=mte cannot be had: this CPU or kernel has no Arm MTE");
     }
-    options.mode = compiled.tags ? Mode::alias : Mode::redzone;
+    options.mode = compiled.tags ? Mode::automatic : Mode::redzone;
   }
-  if (options.mode != Mode::alias) return tag::Carrier::redzone;
+  const bool automatic = options.mode == Mode::automatic;
+  if (!automatic && options.mode != Mode::alias) return tag::Carrier::redzone;
+  options.mode = Mode::alias;
   const char* const missing = tag::alias::start();
   if (missing == nullptr) return tag::Carrier::alias;
   os::Text<> why;
   why << "mode=alias cannot be had: it needs " << missing;
   if (automatic) why << "; -fsticky=tags chose it, and mode=redzone would run without tag checks";
-  os::give_up(why.view());
+  config::do_without(!automatic                                   ? options.mode_source
+                     : options.compiled == config::Compiled::tags ? options.compiled_source
+                                                                  : config::Source::process,
+                     why.view());
+  options.mode = Mode::automatic;
+  compiled.tags = false;
+  return start_carrier(compiled);
 }
 
 // In `alias` a slot's next object always needs another tag, so there must be two generations.
@@ -67,21 +76,23 @@ void plan_tags(heap::Settings& settings, size_t own_tag_sites) {
     options.neighbours = most;
   }
   settings.plans[heap::kOrdinaryDomain] = make_plan(first, ordinary, options.neighbours);
-  if (own_tag_sites != 0 && own_tag_sites >= isolated) {
+  const bool must_share = own_tag_sites != 0 && own_tag_sites >= isolated;
+  if (must_share) {
     os::Text<> why;
     why << "the policy gives " << own_tag_sites
         << " sites a tag of their own, which needs isolated_tags=" << own_tag_sites + 1
         << " or more";
-    os::give_up(why.view());
+    config::do_without(options.policy_source, why.view(), "in this program they share their tags");
   }
   // Isolated objects are known to be misused, so they get generations before neighbours.
-  const unsigned shared = isolated - own_tag_sites;
+  const unsigned shared = must_share ? isolated : isolated - own_tag_sites;
   settings.plans[heap::kIsolatedDomain] =
       isolated == 0 ? settings.plans[heap::kOrdinaryDomain]
                     : make_plan(first + ordinary, shared, std::max(shared / 2, 1U) - 1);
   for (size_t site = 0; site < own_tag_sites; site++) {
     settings.plans[heap::kIsolatedDomain + 1 + site] =
-        make_plan(first + ordinary + shared + site, 1, 0);
+        must_share ? settings.plans[heap::kIsolatedDomain]
+                   : make_plan(first + ordinary + shared + site, 1, 0);
   }
 }
 

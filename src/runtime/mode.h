@@ -6,8 +6,8 @@
 
 namespace sticky::runtime {
 
-// Starts the carrier and settles every option that was left open. Ends the process if what was
-// asked for cannot be had.
+// Starts the carrier and settles every option that was left open. What was asked for and
+// cannot be had goes to config::do_without.
 heap::Settings enter_mode(CompiledFeatures compiled, size_t own_tag_sites);
 
 // The line for verbose=1.

@@ -1,5 +1,6 @@
 """/etc/stickymalloc.conf: whom it reaches, who trusts it, and what damage to it does."""
 
+import functools
 import os
 import re
 import shutil
@@ -122,16 +123,35 @@ def test_many_mistakes_do_not_flood(start):
 
 
 @pytest.mark.parametrize(
-    "setting", ["policy = /no/such", "policy = conf", "mode = targeted\npolicy = /no/such"]
+    "setting",
+    [
+        "policy = /no/such",
+        "policy = conf",
+        "mode = targeted\npolicy = /no/such",
+        "mode = mte",
+        "mode = alias",
+    ],
 )
-def test_what_cannot_be_had_refuses_only_a_program_that_is_named(start, setting):
+@pytest.mark.parametrize("limit", ["-v", "-d"])
+def test_what_cannot_be_had_refuses_only_a_program_that_is_named(start, app, setting, limit):
+    # The shell has no library, and the limit leaves no room for mode=alias.
+    limited = ["sh", "-c", f'ulimit {limit} 4000000; exec "$0"', app]
+    start = functools.partial(start, preload=False)
     for section in ("", "[my*]\n"):
-        result = start(HEADER + section + setting).check()
+        result = start(HEADER + section + setting, *limited).check()
         assert (result.stdout, len(result.messages)) == ("redzone", 1)
         assert "default protection" in result.stderr
-    result = start(f"{HEADER}[my app]\n{setting}")
+    result = start(f"{HEADER}[my app]\n{setting}", *limited)
     assert (result.status, result.stdout, len(result.messages)) == (1, "", 1)
     assert start(f"{HEADER}[my app]\n{setting}", options="mode=off").assert_clean().stdout == "off"
+
+
+def test_too_few_tags_refuse_only_a_program_that_is_named(start, tmp_path):
+    (tmp_path / "p").write_text("stickymalloc-policy 1\nheap symbol=main depth=4 tag=own\n")
+    settings = "mode = alias\nisolated_tags = 1\npolicy = p"
+    result = start(HEADER + settings).check()
+    assert (result.stdout, "share their tags" in result.stderr) == ("alias", True)
+    assert start(f"{HEADER}[my app]\n{settings}").status == 1
 
 
 def test_no_file_costs_one_failed_open(machine, app, tmp_path):
