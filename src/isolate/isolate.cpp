@@ -24,6 +24,11 @@ using config::Triage;
 
 // The heap gives larger objects guard pages anyway.
 constexpr size_t kLargestInSlab = 256 * kKiB;
+
+config::Isolation placed_at(bool front) {
+  return {.placement = front ? Placement::underflow : Placement::overflow};
+}
+
 bool is_limited(int resource) {
   rlimit limit{};
   return !os::failed(os::sys(SYS_prlimit64, 0, resource, 0, &limit)) && limit.rlim_cur < 64 * kGiB;
@@ -42,33 +47,35 @@ bool moves_too_much(const heap::Request& request) {
          add_relaxed(moved, std::min(request.size, kBudget)) > kBudget;
 }
 
-void* allocate_guarded(heap::Request request, heap::Use use, Placement placement) {
-  request.use = use;
+void* allocate_guarded(heap::Request request, heap::Use use, config::Isolation how) {
+  if (use != heap::Use::sample && moves_too_much(request)) return nullptr;
   if (request.stack == 0 && request.variable == nullptr) request.stack = report::capture_stack();
-  request.at_front = placement == Placement::underflow;
+  request.use = use;
+  request.at_front = how.placement == Placement::underflow;
+  request.pad = how.pad;
   return heap::allocate(request);
 }
 
-void* allocate_isolated(const heap::Request& request, Placement placement) {
-  return moves_too_much(request) ? nullptr
-                                 : allocate_guarded(request, heap::Use::isolated, placement);
+STICKY_COLD void say_once_that_it_is_weaker(bool tolerated) {
+  static constinit bool said[2] = {};
+  if (__atomic_exchange_n(&said[tolerated ? 1 : 0], true, __ATOMIC_RELAXED)) return;
+  os::Text<> line;
+  line << "warning: a limit on guard pages is reached, so some isolated objects "
+       << (tolerated ? "get backend=domain, where their bugs are not tolerated"
+                     : "get only the weaker protection of backend=domain");
+  os::say(line.view());
 }
 
 void* allocate_in(heap::Domain domain, heap::Request request, config::Isolation how) {
   request.domain = domain;
   const bool guarded = how.backend == config::Backend::guard;
-  if (void* const object = guarded ? allocate_isolated(request, how.placement) : nullptr)
-    return object;
+  const bool tolerated = how.action == config::Action::tolerate;
+  const heap::Use use = tolerated ? heap::Use::tolerated : heap::Use::isolated;
+  if (void* const object = guarded ? allocate_guarded(request, use, how) : nullptr) return object;
   // The compiler knows a variable's alignment, so on guard pages it needs no padding.
   request.alignment = std::max(request.alignment, heap::kMinAlignment);
   void* const object = heap::allocate(request);
-  static constinit bool warned = false;
-  if (guarded && object != nullptr && request.size <= kLargestInSlab &&
-      !__atomic_exchange_n(&warned, true, __ATOMIC_RELAXED)) {
-    os::say(
-        "warning: there are no more guard pages for isolated objects, so some get only the weaker "
-        "protection of backend=domain");
-  }
+  if (guarded && object != nullptr) say_once_that_it_is_weaker(tolerated);
   return object;
 }
 
@@ -84,9 +91,8 @@ STICKY_NOINLINE void* allocate_for_triage(heap::Request request) {
       placed.alignment = 1;
     }
     const bool underflow = config::options.triage == Triage::underflow;
-    void* const object =
-        allocate_isolated(placed, underflow ? Placement::underflow : Placement::overflow);
-    if (object != nullptr) return object;
+    if (void* const object = allocate_guarded(placed, heap::Use::isolated, placed_at(underflow)))
+      return object;
   }
   count_unguarded();
   return heap::allocate(request);
@@ -145,8 +151,7 @@ void* allocate_sample(const heap::Request& request) {
   // Overflows are the commoner bug. With sample=1 nothing is left to chance.
   const bool underflow = config::options.sample > 1 && os::random() % 4 == 0;
   if (request.size > kLargestInSlab || request.alignment > kLargestInSlab) return nullptr;
-  return allocate_guarded(request, heap::Use::sample,
-                          underflow ? Placement::underflow : Placement::overflow);
+  return allocate_guarded(request, heap::Use::sample, placed_at(underflow));
 }
 
 void* allocate(const heap::Request& request, config::Isolation how) {
@@ -184,11 +189,26 @@ void* allocate_like(const heap::Object& old, const heap::Request& request) {
     return sample != nullptr ? sample : heap::allocate(request);
   }
   if (places_every_object()) return allocate_for_triage(request);
-  if (old.guarded()) {
-    return allocate_in(old.domain, request,
-                       {.placement = old.at_front ? Placement::underflow : Placement::overflow});
+  config::Isolation how = placed_at(old.at_front);
+  how.pad = old.pad;
+  if (!old.guarded()) how.backend = config::Backend::domain;
+  if (old.use == heap::Use::tolerated) how.action = config::Action::tolerate;
+  return allocate_in(old.domain, request, how);
+}
+
+bool survive_fault(const report::Fault& fault) {
+  heap::Object object;
+  if (config::options.on_error != config::OnError::log || !heap::find(fault.address, object) ||
+      object.use != heap::Use::sample) {
+    return false;
   }
-  return allocate_in(old.domain, request, {.backend = config::Backend::domain});
+  // Opening a page empties it. On one that holds a live object, a tag or the program is the cause.
+  const uintptr_t page = align_down(fault.address, os::page_size());
+  const bool is_in_use = !object.freed && page < object.start + std::max<size_t>(object.size, 1) &&
+                         object.start < page + os::page_size();
+  if (is_in_use || !heap::open_for_logging(tag::untagged(page))) return false;
+  report::raise(fault);
+  return true;
 }
 
 void lock_all() { targets_lock.lock(); }

@@ -7,8 +7,8 @@
 
 namespace sticky::isolate {
 
-// Reads the policy that the options name, before the heap starts and so without malloc. Ends the
-// process if it cannot be had. Returns how many sites want a tag of their own.
+// Reads the policy that the options name, before the heap starts and so without malloc. Returns
+// how many sites want a tag of their own.
 size_t start();
 
 // How the heap is to keep isolated objects on their own pages. After start().
@@ -38,6 +38,10 @@ void release_variable(void* pointer);
 
 // For realloc: a new object that is isolated as `old` is. Null if memory is exhausted.
 void* allocate_like(const heap::Object& old, const heap::Request& request);
+
+// In the SIGSEGV handler. Chance must not end a process under on_error=log, so a fault on a
+// sample's closed pages is logged, and the access can then be repeated. False for any other fault.
+bool survive_fault(const report::Fault& fault);
 
 // Around fork. This lock comes before the heap's.
 void lock_all();

@@ -1,11 +1,16 @@
-/* pool CASE: the guard pool, through sticky_isolated_alloc and through sampling. */
+/* pool CASE [no-markers]: objects on guard pages, through sticky_isolated_alloc and through
+ * sampling. */
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stickymalloc.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -65,7 +70,8 @@ static void quarantine(void) {
   REQUIRE(reused > COUNT / 2 && in_order < reused / 10);
 }
 
-/* Far more objects than the pool holds. None may be near an ordinary one, or have its tag. */
+/* More objects than can have mappings of their own. Prints whether the last has guard pages. None
+ * may be near an ordinary one, or have its tag. */
 static void full(void) {
   enum { COUNT = 20000 };
   static char* objects[COUNT];
@@ -73,8 +79,11 @@ static void full(void) {
   const int shift = alias ? 37 : 56;
   unsigned tags[2] = {0, 0};
   for (int i = 0; i < COUNT; i++) objects[i] = isolated(32);
-  REQUIRE(is_guarded(objects[0], 32) && !is_guarded(objects[COUNT - 2], 32));
-  for (int i = COUNT / 2; i < COUNT; i++) tags[0] |= 1U << ((uintptr_t)objects[i] >> shift & 15);
+  REQUIRE(is_guarded(objects[0], 32) && is_guarded(objects[COUNT / 2], 32));
+  const int all_guarded = is_guarded(objects[COUNT - 2], 32);
+  printf("%d", all_guarded);
+  for (int i = COUNT - 1000; i < COUNT && !all_guarded; i++)
+    tags[0] |= 1U << ((uintptr_t)objects[i] >> shift & 15);
   for (int i = 0; i < COUNT; i++) free(objects[i]);
   for (int i = 0; i < COUNT; i++) {
     const uintptr_t ordinary = (uintptr_t)malloc(32);
@@ -146,6 +155,20 @@ static void long_lived(void) {
   free(malloc(40));
 }
 
+/* For on_error=log: pages that were opened for a fault must not reach a later sample. */
+static void logged_faults(void) {
+  for (volatile int i = 0; i < 1000; i++) {
+    volatile char* volatile object = malloc(32);
+    REQUIRE(object[0] == 0 && is_guarded((char*)object, 32));
+    object[0] = 1;
+    object[32] = 1;
+    REQUIRE(object[0] == 1);
+    free((char*)object);
+    REQUIRE(!is_readable((char*)object));
+    object[0] = 1;
+  }
+}
+
 static pthread_barrier_t both;
 static void* free_at_once(void* object) {
   pthread_barrier_wait(&both);
@@ -166,7 +189,26 @@ static void racing_frees(void) {
   for (int i = 0; i < 3000; i++) REQUIRE(isolated(32)[0]++ == 0);
 }
 
+/* As on a kernel before Linux 6.13. */
+static void refuse_guard_markers(void) {
+  enum { GUARD_INSTALL = 102 };
+  struct sock_filter steps[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_madvise, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, GUARD_INSTALL, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  const struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
+  REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
 int main(int argc, char** argv) {
+  if (argc == 3) {
+    refuse_guard_markers();
+    execl(argv[0], argv[0], argv[1], NULL);
+  }
   REQUIRE(argc == 2);
 #define CASE(function) \
   if (strcmp(argv[1], #function) == 0) return function(), 0
@@ -178,6 +220,7 @@ int main(int argc, char** argv) {
   CASE(own_pages);
   CASE(threads_and_forks);
   CASE(long_lived);
+  CASE(logged_faults);
   CASE(racing_frees);
   return 2;
 }

@@ -1,6 +1,7 @@
-"""The guard pool, sampling, domains and site matching."""
+"""Guard pages, sampling, domains and site matching."""
 
 import json
+import mmap
 import shutil
 import signal
 from pathlib import Path
@@ -20,9 +21,6 @@ POOL_CASES = [
     ("shapes", "mode=targeted"),
     ("statistics", "sample=0"),
     ("quarantine", "sample=0"),
-    ("full", "sample=0"),
-    ("full", "sample=0:mode=alias:isolated_tags=4"),
-    ("growth", "sample=0"),
     ("own_pages", "sample=1"),
     ("threads_and_forks", "sample=1"),
     ("long_lived", "sample=1"),
@@ -34,10 +32,37 @@ def test_pool(native, case, options):
     native.run(native.compile(HERE / "pool.c", link=True), case, options=options).assert_clean()
 
 
-@pytest.mark.parametrize("case", ["quarantine", "full"])
-def test_pool_with_mte_and_no_guard_markers(arm64, case):
+def has_guard_markers():
+    with mmap.mmap(-1, 4096, mmap.MAP_PRIVATE) as page:
+        try:
+            page.madvise(102)
+        except OSError:
+            return False
+    return True
+
+
+def assert_guarded_or_warned(result):
+    assert ["weaker" in line for line in result.check().messages] == [True] * (result.stdout != "1")
+
+
+@pytest.mark.parametrize("mode", ["redzone", "alias"])
+@pytest.mark.parametrize("words", [[], ["no-markers"]], ids=["as it is", "no markers"])
+def test_guard_pages_last_or_their_end_is_said_once(native, mode, words):
+    program = native.compile(HERE / "pool.c", link=True)
+    result = native.run(program, "full", *words, options=f"sample=0:mode={mode}:isolated_tags=4")
+    assert_guarded_or_warned(result)
+    assert result.stdout == str(int(has_guard_markers() and not words))
+
+
+def test_growth_stays_linear_and_says_what_that_costs(native):
+    assert_guarded_or_warned(native.run(native.compile(HERE / "pool.c", link=True), "growth"))
+
+
+def test_pool_with_mte(arm64):
     program = arm64.compile(HERE / "pool.c", link=True)
-    arm64.run(program, case, options="sample=0:mte_check=sync:isolated_tags=4").assert_clean()
+    options = "sample=0:mte_check=sync:isolated_tags=4"
+    arm64.run(program, "quarantine", options=options).assert_clean()
+    assert_guarded_or_warned(arm64.run(program, "full", options=options))
 
 
 def test_racing_double_frees_are_reported_and_do_no_harm(native):
