@@ -8,6 +8,7 @@
 #include "heap/space/space.h"
 #include "os/clock.h"
 #include "os/random.h"
+#include "report/report.h"
 #include "tag/alias.h"
 #include "tag/mte.h"
 #include "tag/pattern.h"
@@ -68,6 +69,32 @@ bool check_rear_guard(const Fenced& object, const char* call) {
     whole &= check_run(object, {start, size}, false, call);
   });
   return whole;
+}
+
+STICKY_COLD void log_tolerated(report::Kind kind, Object object, uintptr_t address,
+                               const char* call) {
+  object.freed = kind == report::Kind::double_free;
+  if (!object.freed) object.freed_at = 0;
+  report::raise({.kind = kind,
+                 .access = object.freed ? report::Access::free : report::Access::write,
+                 .address = address,
+                 .subject = object,
+                 .found_by = call,
+                 .harmless = true});
+}
+
+// Pads are zero, so that a string which lacks its terminator ends in them.
+bool check_pads(const Fenced& object, const char* call) {
+  const uintptr_t behind = tag::find_damage(object.first + object.size, object.pad, 0);
+  uintptr_t before = tag::find_damage(object.block().base, object.pad, 0);
+  if (call != nullptr && behind != 0)
+    log_tolerated(report::Kind::heap_overflow, describe(object), behind, call);
+  if (call != nullptr && before != 0) {
+    for (uintptr_t at = before; at < object.first; at++)
+      before = tag::byte_holds(at, 0) ? before : at;
+    log_tolerated(report::Kind::heap_underflow, describe(object), before, call);
+  }
+  return behind == 0 && before == 0;
 }
 
 // A page that reads as zero needs no store, and so stays without memory if it had none.
@@ -261,7 +288,8 @@ Object describe(const Fenced& object) {
 
 bool check_guards(const Fenced& object, const char* call) {
   const bool whole_behind = check_rear_guard(object, call);
-  return check_run(object, front_guard(object), true, call) && whole_behind;
+  return check_run(object, front_guard(object), true, call) && whole_behind &&
+         (object.pad == 0 || check_pads(object, call));
 }
 
 void* allocate_fenced(const Request& request) {
@@ -287,7 +315,9 @@ void release_fenced(Fenced& object, report::StackId stack) {
   const char* const call = object.variable != nullptr ? "return" : "free";
   const Object as_live = describe(object);
   const Extent held = end_life(object, stack);
-  if (!held) return object.use == Use::tolerated ? void() : report_racing_free(as_live, call);
+  if (!held && object.use == Use::tolerated)
+    return log_tolerated(report::Kind::double_free, as_live, as_live.start, call);
+  if (!held) return report_racing_free(as_live, call);
   // A program may leave pages that are wholly its own protected.
   const bool readable = (object.size >= os::page_size() || !object.private_pages) &&
                         os::protect(in_view(object, object.open.base), object.open.size,
