@@ -4,6 +4,7 @@
 
 #include "access/access.h"
 #include "heap/lookup.h"
+#include "isolate/isolate.h"
 #include "report/ending.h"
 #include "report/report.h"
 #include "runtime/compiled/compiled.h"
@@ -90,6 +91,7 @@ STICKY_NOINLINE bool explain(const siginfo_t& info, void* context) {
   }
   fault.access = direction_of(static_cast<ucontext_t*>(context)->uc_mcontext);
   fault.length = 0;  // the processor does not say
+  if (isolate::survive_fault(fault)) return true;
   report::report_crash(fault);
   die_on_return(SIGSEGV, context);
   return true;
