@@ -137,9 +137,10 @@ void finish(bool in_child, void (*unlock)(bool in_child)) {
   os::set_signal_mask(handover.signal_mask);
 }
 
-// As in glibc, a process with one thread needs no locks, and so no system call either.
+// As in glibc, a process with one thread needs no locks, and so no system call either. But a
+// child must renew its watches, which is part of unlocking.
 void prepare() {
-  if (!ensure_started() || (os::is_single_threaded() && !aliased())) return;
+  if (!ensure_started() || (os::is_single_threaded() && !aliased() && !access::in_use())) return;
   begin([] {
     lock_all();
     return true;
