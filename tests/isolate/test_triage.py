@@ -127,6 +127,14 @@ def test_a_policy_is_extended_once_and_never_damaged(operator, bugs, tmp_path):
     assert operator.policy.stat().st_mode & 0o777 == 0o640
 
 
+def test_a_new_rule_goes_ahead_of_a_wider_one(operator, bugs):
+    operator.triage(bugs, "underflow-read", "wrapper").check()
+    wide = operator.policy.read_text().splitlines()[-1].partition(" from ")[0]
+    operator.policy.write_text(f"stickymalloc-policy 1\n# mine\n{wide} # too\n")
+    operator.stops("heap-underflow", bugs, "underflow-read", "wrapper")
+    assert operator.policy.read_text().endswith(f"underflow\n\n# mine\n{wide} # too\n")
+
+
 def test_a_rule_for_another_build_gets_a_warning(operator, native, bugs):
     operator.triage(bugs, "jump", "direct").check()
     rebuilt = native.compile(HERE / "bugs.c", "-O2")
@@ -243,5 +251,8 @@ def test_bugs_planted_in_lua(operator, tmp_path):
         run(lua, "-e", script).check()
         operator.stops(kind, lua, "-e", script)
     assert operator.policy.read_text().count("\nheap ") == len(LUA_BUGS)
+    # The first two are at opposite ends of objects from one site.
+    for _, _, _, script, kind in LUA_BUGS:
+        operator.run(lua, "-e", script).assert_report(kind, by=signal.SIGSEGV)
     script = "local t = {} for i = 1, 20000 do t[i] = ('z'):rep(i % 90) end print(#t)"
     assert operator.run(lua, "-e", script).check().stdout == "20000\n"

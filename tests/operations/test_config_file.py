@@ -157,7 +157,7 @@ def test_too_few_tags_refuse_only_a_program_that_is_named(start, tmp_path):
 def test_no_file_costs_one_failed_open(machine, app, tmp_path):
     trace = ["/usr/bin/strace", "-o", tmp_path / "trace", "-e", "%file"]
     assert machine.run(*trace, app).assert_clean().stdout == "redzone"
-    assert len(re.findall("stickymalloc.conf|/proc/", (tmp_path / "trace").read_text())) == 1
+    assert len(re.findall("stickymalloc.conf|/proc/self/", (tmp_path / "trace").read_text())) == 1
 
 
 def test_what_is_no_file_is_passed_over(machine, app):

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -108,6 +109,11 @@ class Stack:
             return shortest, False
         return next((n for n in range(shortest, cold) if self._is_recursive(n)), cold), True
 
+    def fork_after(self, length: int) -> int | None:
+        """The fewest calls that leave out some of the objects which the first `length` name."""
+        longer = range(length + 1, len(self.frames) + 1)
+        return next((n for n in longer if self.objects(n) < self.objects(length)), None)
+
     def describe(self, frame: Frame) -> str:
         places = [
             " ".join(filter(None, [function, file and f"at {file}:{line}"]))
@@ -145,16 +151,20 @@ def propose(report: Report, census: Census | None = None, backend: str | None = 
             f"get one with track=1, or use `stickymalloc triage`: {report.summary}"
         )
     length, suits_guard = stack.site()
-    frames = stack.frames[:length]
-    reasons.append(f"allocated in {stack.describe(frames[0])}")
-    reasons += [f"called from {stack.describe(frame)}" for frame in frames[1:]]
-    objects = stack.objects(len(frames))
-    if census is not None:
-        heat = "hot" if objects > HOT else "cold"
-        reasons.append(f"a {heat} site: {objects} allocation{'s' * (objects != 1)} in that run")
     backend = backend or ("guard" if suits_guard else "domain")
-    rule = Rule("heap", tuple(map(call_of, frames)), backend=backend, placement=placement)
-    return Proposal(rule, tuple(reasons))
+
+    def naming(count: int) -> Proposal:
+        frames, objects = stack.frames[:count], stack.objects(count)
+        notes = [f"allocated in {stack.describe(frames[0])}"]
+        notes += [f"called from {stack.describe(frame)}" for frame in frames[1:]]
+        if census is not None:
+            heat = "hot" if objects > HOT else "cold"
+            notes.append(f"a {heat} site: {objects} allocation{'s' * (objects != 1)} in that run")
+        rule = Rule("heap", tuple(map(call_of, frames)), backend=backend, placement=placement)
+        return Proposal(rule, (*reasons, *notes))
+
+    longer = stack.fork_after(length) if backend == "guard" else None
+    return replace(naming(length), narrower=naming(longer) if longer else None)
 
 
 def propose_for_all(reports: Iterable[Report]) -> list[Proposal]:

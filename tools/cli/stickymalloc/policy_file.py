@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from stickymalloc.errors import CommandError, show
@@ -57,15 +58,27 @@ def replace_atomically(path: Path, data: bytes) -> None:
         raise
 
 
-def edited(data: bytes, replaced: Mapping[int, str], added: Sequence[str] = ()) -> bytes:
-    """Each text is whole lines. A replaced rule, given by its line, leaves its comment behind."""
+def edited(
+    data: bytes,
+    replaced: Mapping[int, str],
+    added: Sequence[str] = (),
+    ahead: Mapping[int, str] | None = None,
+) -> bytes:
+    """Each text is whole lines, and rules are given by their line. A replaced one leaves its
+    comment behind. What goes ahead of one goes ahead of the comments above it too."""
     newline = b"\r\n" if b"\r\n" in data else b"\n"
-    lines = data.splitlines(keepends=True)
+    originals = data.splitlines(keepends=True)
+    lines = list(originals)
     for number, text in replaced.items():
         comment = RULE_TEXT.sub(b"", lines[number - 1], count=1).rstrip(b"\r\n")
         lines[number - 1] = (
             comment + newline * bool(comment) + text.encode().replace(b"\n", newline)
         )
+    for number, text in (ahead or {}).items():
+        first = number - 1
+        while originals[first - 1].lstrip().startswith(b"#"):
+            first -= 1
+        lines[first] = text.encode().replace(b"\n", newline) + lines[first]
     if added and not lines[-1].endswith(b"\n"):
         lines.append(newline)
     return b"".join([*lines, *(f"\n{text}".encode().replace(b"\n", newline) for text in added)])
@@ -84,6 +97,13 @@ def locked(path: Path) -> Iterator[Path]:
         os.close(folder)
 
 
+def rule_in_the_way(rule: Rule, line_of: Mapping[Rule, int]) -> int | None:
+    """The line of the first rule with fewer callers, which would take this one's objects."""
+    wider = (replace(rule.site, calls=rule.calls[:count]) for count in range(1, len(rule.calls)))
+    lines = [line_of[site] for site in wider if site in line_of]
+    return min(lines) if lines and rule.backend == "guard" else None
+
+
 def merged(path: Path, data: bytes, proposals: Sequence[Proposal]) -> tuple[bytes, list[str]]:
     """The new contents, and a line about each site. A new action or more padding replaces."""
     present = parse(data, str(path))
@@ -92,21 +112,33 @@ def merged(path: Path, data: bytes, proposals: Sequence[Proposal]) -> tuple[byte
     for proposal in sorted(proposals, key=lambda each: -each.rule.pad):
         wanted.setdefault(proposal.rule.site, proposal)
     replaced, added, said = {}, [], []
-    for site, proposal in wanted.items():
+    ahead: dict[int, str] = {}
+    in_force = {site: proposal.rule for site, proposal in wanted.items()}
+    for site, proposal in sorted(wanted.items(), key=lambda item: -len(item[0].calls)):
         rule, line = proposal.rule, line_of.get(site)
-        if line is None:
+        if line is None and (wider := rule_in_the_way(rule, line_of)):
+            ahead[wider] = f"{ahead.get(wider, '')}{proposal}\n"
+            said.append(f"added to {path}, and takes these objects from the rule after it: {rule}")
+        elif line is None:
             added.append(str(proposal))
             said.append(f"added to {path}: {rule}")
         elif rule.action != present[line].action or rule.pad > present[line].pad:
             replaced[line] = f"# was: {present[line]}\n{proposal}"
             said.append(f"changed in {path}: {rule}")
         else:
+            in_force[site] = present[line]
             said.append(f"{path} already has a rule for this site: {present[line]}")
     if any(proposal.rule.version == 2 for proposal in proposals):
         data = VERSION_1.sub(rb"\g<1>2", data)
-    data = edited(data, replaced, added)
+    data = edited(data, replaced, added, ahead)
     parse(data, f"{path}, with the new rules")
-    return data, said
+    exceptions = [
+        each.narrower
+        for each in proposals
+        if each.narrower and each.rule.placement != in_force[each.rule.site].placement
+    ]
+    data, more = merged(path, data, exceptions) if exceptions else (data, [])
+    return data, said + more
 
 
 def extend(path: Path, proposals: Sequence[Proposal]) -> None:

@@ -98,6 +98,8 @@ class Proposal:
 
     rule: Rule
     reasons: tuple[str, ...]
+    # With further callers, for a site whose rule guards the other end of its objects.
+    narrower: "Proposal | None" = None
 
     def __str__(self) -> str:
         comments = ("".join(c if c.isprintable() else "?" for c in line) for line in self.reasons)

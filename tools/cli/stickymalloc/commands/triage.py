@@ -12,7 +12,6 @@ import re
 import signal
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from stickymalloc import launch, policy_blame, policy_file, policy_parser
@@ -178,7 +177,8 @@ def propose(runner: Runner, case: Case, args: argparse.Namespace) -> Proposal:
         return proposal
     rule = proposal.rule.tolerating()
     is_overflow = proposal.reasons[0].startswith(("heap-overflow", "heap-underflow"))
-    return replace(proposal, rule=with_enough_padding(runner, case, rule) if is_overflow else rule)
+    rule = with_enough_padding(runner, case, rule) if is_overflow else rule
+    return Proposal(rule, proposal.reasons)
 
 
 def execute(args: argparse.Namespace) -> int:
