@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "os/libc.h"
-#include "os/libc_glibc_symbols.h"
+#include "os/symbol_table.h"
 #include "os/text.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier)

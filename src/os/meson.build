@@ -2,16 +2,18 @@ core_sources += files(
   'guard.cpp',
   'libc.cpp',
   'libc_@0@.cpp'.format(libc),
+  'libc_claim.cpp',
   'lock.cpp',
   'memory.cpp',
   'process.cpp',
   'random.cpp',
   'sealed.cpp',
+  'symbol_table.cpp',
   'syslog.cpp',
   'text.cpp',
 )
 if libc == 'glibc'
-  core_sources += files('libc_glibc_claim.cpp', 'libc_glibc_symbols.cpp')
+  core_sources += files('libc_glibc_symbols.cpp')
 else
   core_sources += files('libc_dlsym.cpp')
 endif

@@ -5,7 +5,7 @@
 namespace sticky::os {
 namespace {
 
-constexpr long kSysMseal = 462;
+[[maybe_unused]] constexpr long kSysMseal = 462;
 constexpr size_t kMostRoots = 32;
 
 struct Root {

@@ -38,12 +38,13 @@ class SymbolTable {
   const uint32_t* old_hash_ = nullptr;
 };
 
-// The program, which heads the list of modules in the order in which the loader searches them.
-const link_map* first_module();
 const link_map* libc_module();
-// This library, if it stands before libc; else null.
+// This library, if it stands before libc; else null. Only with glibc do other modules than libc
+// follow it.
 const link_map* own_module_before_libc();
-// What the loader would find, for a name that libc may have; or null.
+// glibc: the program, which heads the list of modules in the order in which they are searched.
+const link_map* first_module();
+// glibc: what the loader would find, for a name that libc may have; or null.
 void* first_symbol(const char* name);
 
 bool same_name(const char* first, const char* second);

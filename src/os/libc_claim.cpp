@@ -1,12 +1,12 @@
-// RTLD_DEEPBIND makes a plugin search its own dependencies first, so it finds libc's malloc and
-// mixes that heap with ours. The search stays as it is: the entries that it finds are made to point
+// RTLD_DEEPBIND, and dlsym with a library's handle, pass us by. They would find libc's malloc and
+// mix that heap with ours. The search stays as it is: the entries that it finds are made to point
 // at our functions.
 #include <sys/mman.h>
 
 #include <array>
 
 #include "os/libc.h"
-#include "os/libc_glibc_symbols.h"
+#include "os/symbol_table.h"
 #include "os/syscall.h"
 
 namespace sticky::os {
@@ -153,8 +153,8 @@ const char* redirect_later_modules(bool cxx_runtime_too) {
     complete &= redirection.apply();
   }
   return complete ? nullptr
-                  : "mprotect was refused at start-up, so plugins opened with RTLD_DEEPBIND keep "
-                    "libc's heap; allow that call, drop the flag, or use mode=off";
+                  : "mprotect was refused at start-up, so RTLD_DEEPBIND and dlsym on libc lead "
+                    "to libc's heap; allow that call, or use mode=off";
 }
 
 }  // namespace
