@@ -113,6 +113,7 @@ bool start(const Settings& settings) {
   State* state = nullptr;
   if (!first.place(state)) return false;
   state->space.metadata = first;
+  state->space.zone = state->space.cursor = align_up(os::random_place(), kUnit);
   state->space.limited = !settings.strict && os::address_space_is_limited();
   static_cast<HeapRoots&>(roots) = {
       .space = &state->space,

@@ -5,6 +5,7 @@
 #include "heap/fenced/fence.h"
 #include "heap/space/space.h"
 #include "heap/space/span_map.h"
+#include "os/libc.h"
 #include "os/process.h"
 #include "os/random.h"
 
@@ -57,8 +58,10 @@ void FencedPool::start() {
     }
   }
   space().lend_pages = [](const Extent& extent, os::Protection protection) {
-    if (carried_by(tag::Carrier::redzone)) fenced_pool().lend(extent);
-    os::insist([&] { return os::protect(extent.base, extent.size, protection); });
+    const size_t lent = carried_by(tag::Carrier::redzone) ? fenced_pool().lend(extent) : 0;
+    if (!os::protect(extent.base, extent.size, protection)) return false;
+    os::set_bytes(pointer_to(extent.base), 0, lent);
+    return true;
   };
 }
 

@@ -111,7 +111,6 @@ Slab* SlabPool::build(BinId bin) {
   all_.push_back(*slab);
   // From here on, a write through a pointer to one of the old objects meets a wipe again.
   if (recycled) prepare_slots(*slab, 0, slab->slot_count);
-  if (!recycled && space().keeps_memory) space().lend_pages(extent, slab_protection());
   return slab;
 }
 

@@ -26,7 +26,6 @@ long neighbours_of(const Extent& extent) {
 // far apart. That keeps the map small, and a freed address unused for long.
 uintptr_t find_place(size_t size, size_t alignment, size_t gap) {
   Space& all = space();
-  if (all.zone == 0) all.zone = all.cursor = align_up(os::random_place(), kUnit);
   if (all.cursor - all.zone > kGiB + (4 * all.mapped_bytes)) all.cursor = all.zone;
   for (;;) {
     const uintptr_t place = align_up(all.cursor + gap, alignment);
@@ -44,10 +43,17 @@ size_t random_gap() { return (1 + (os::random() % 16)) * kUnit; }
 uintptr_t AddressPool::map(size_t size, size_t alignment, size_t gap) {
   uintptr_t base = 0;
   if (traits_.in_window) {
+    // Addresses never change pools, so large objects must leave some for slabs.
+    const uintptr_t end = space().window.used().end() - tag::roots.window + size;
+    if (!traits_.for_slabs && end > tag::kAliasSize / 16 * 15) return 0;
     base = space().window.take(size, alignment, traits_.for_slabs && wants_huge_pages());
   } else {
-    base = os::map(size, traits_.protection, alignment, find_place(size, alignment, gap));
-    if (base != 0 && !prepare_map(base, size)) {
+    // After mlockall, the kernel would fill a writable mapping at once.
+    const bool borrows = traits_.for_slabs && space().keeps_memory;
+    base = os::map(size, borrows ? Protection::none : traits_.protection, alignment,
+                   find_place(size, alignment, gap));
+    if (base != 0 && (!prepare_map(base, size) ||
+                      (borrows && !space().lend_pages({base, size}, traits_.protection)))) {
       os::unmap(base, size);
       return 0;
     }

@@ -26,7 +26,7 @@ struct Space {
   Metadata metadata;
   Window window;
   // Backs fresh addresses with what freed objects have left, for a program that keeps its memory.
-  void (*lend_pages)(const Extent& extent, os::Protection protection);
+  bool (*lend_pages)(const Extent& extent, os::Protection protection);
 
   void note_growth(size_t bytes) { store_relaxed(growth, growth + bytes); }
 };

@@ -1,6 +1,7 @@
 #include "heap/threads/reclaim.h"
 
 #include "heap/fenced/pool.h"
+#include "heap/space/span_map.h"
 #include "os/process.h"
 #include "os/text.h"
 
@@ -139,6 +140,8 @@ bool make_room(size_t bytes, bool caches) {
 void keep_memory(bool keep) {
   const os::Locked locked(space().lock);
   store_relaxed(space().keeps_memory, keep);
+  // A new leaf of the map would cost page faults later.
+  if (keep) (void)prepare_map(space().cursor, size_t{1} << kLeafShift);
 }
 
 }  // namespace sticky::heap
