@@ -24,6 +24,7 @@ constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS;
 // Where the next mapping is suggested. Mappings follow each other at random distances from a
 // random start, so that they share page tables and leaves of the heap's map.
 constinit uintptr_t cursor = 0;
+constinit bool kernel_places = false;
 
 constinit bool may_have_huge_pages = true;
 constinit bool must_refuse_huge_pages = true;
@@ -80,8 +81,8 @@ uintptr_t map_aligned(size_t size, Protection protection, size_t alignment, int 
   alignment = std::max(alignment, page_size());
   size = align_up(size, page_size());
   const uintptr_t before = load_relaxed(cursor);
-  const uintptr_t first =
-      map_raw(place != 0 ? place : suggest_place(size, alignment), size, protection, flags);
+  if (place == 0 && !kernel_places) place = suggest_place(size, alignment);
+  const uintptr_t first = map_raw(place, size, protection, flags);
   if (first == 0) store_relaxed(cursor, before);
   if (first % alignment == 0) return first;
 
@@ -111,6 +112,8 @@ uintptr_t random_place() {
   const uintptr_t top = top_of_addresses();
   return (top / 8) + (random() % ((top / 4) + 1));
 }
+
+void let_kernel_place() { kernel_places = true; }
 
 uintptr_t map(size_t size, Protection protection, size_t alignment, uintptr_t place) {
   return map_aligned(size, protection, alignment, kPrivate, place);

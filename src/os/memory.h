@@ -24,6 +24,8 @@ enum class Protection : uint8_t { none, read, read_write, tagged, read_execute }
 // An address at which nothing is likely to be, in the part of the address space that the kernel
 // fills last.
 uintptr_t random_place();
+// Gives up random places, for a process whose owner may be a sanitizer with plans for them.
+void let_kernel_place();
 
 // Private zeroed memory, or 0. It is at `place` if that is free, and without one at a random place.
 [[nodiscard]] uintptr_t map(size_t size, Protection protection, size_t alignment = 0,

@@ -23,6 +23,11 @@ const char* start() {
   os::advise(address_of(roots.shadow), kAliasSize / kGranule, MADV_DONTDUMP);
   const uintptr_t backing = os::map_shared(kAliasSize);
   if (backing == 0) return "128 GiB of sparse shared memory (is vm.overcommit_memory 2?)";
+  // Without it, freeing a block would create all its pages, and none would ever go back.
+  if (!os::insist([&] { return os::advise(backing, os::page_size(), MADV_REMOVE); })) {
+    os::unmap(backing, kAliasSize);
+    return "madvise with MADV_REMOVE, which is refused (is this gVisor, or another sandbox?)";
+  }
   return install_views(backing) ? nullptr : "a second mapping of shared memory (mremap is refused)";
 }
 
@@ -53,11 +58,7 @@ bool install_views(uintptr_t backing) {
          os::insist([] { return os::advise(roots.window, kWindowSize, MADV_DONTFORK); });
 }
 
-bool views_exist() {
-  uint8_t page = 0;
-  return os::advise(roots.window, os::page_size(), MADV_NORMAL) ||
-         os::find_pages_in_use(roots.window, os::page_size(), &page);
-}
+bool views_exist() { return os::is_readable(roots.window); }
 
 void release_pages(uintptr_t start, size_t size) {
   if (!os::insist([&] { return os::advise(start, size, MADV_REMOVE); })) {
