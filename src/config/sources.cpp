@@ -135,10 +135,11 @@ void read_string(const char* text) {
 }
 
 // "key=value" and a zero byte for each option, after a mark that `doctor` searches for.
-string_view write_record() {
+string_view write_record(bool has_other_malloc = false) {
   os::TextWriter record(options.record, sizeof options.record);
   record << "stickymalloc-options=1" << '\0' << "version=" STICKY_VERSION << '\0'
          << "policy_crc=" << options.policy_crc << '\0';
+  if (has_other_malloc) record << "other_malloc=1" << '\0';
   write_options(record, options);
   return record.view();
 }
@@ -168,8 +169,8 @@ void do_without(Source source, string_view why, const char* consequence) {
   os::say((message << why << "; " << consequence).view());
 }
 
-void seal_options() {
-  write_record();
+void seal_options(bool has_other_malloc) {
+  write_record(has_other_malloc);
   options.seal();
 }
 

@@ -15,6 +15,6 @@ void do_without(Source source, std::string_view why,
                 const char* consequence = "this program has the default protection");
 
 // Once the options are final: writes them down for `stickymalloc doctor`, and makes them read-only.
-void seal_options();
+void seal_options(bool has_other_malloc);
 
 }  // namespace sticky::config

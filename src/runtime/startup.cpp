@@ -41,15 +41,16 @@ void say_heap_is_unprotected(const char* module) {
 }
 
 void start_once() {
+  const char* const other_malloc = os::other_malloc();
+  if (other_malloc != nullptr) os::let_kernel_place();
   config::read_options(sticky_default_options != nullptr ? sticky_default_options() : nullptr);
   const bool off = options.mode == Mode::off;
-  const char* const other_malloc = os::other_malloc();
   const bool leaves = off || other_malloc != nullptr;
   if (leaves) options.sample = 0;
   const size_t own_tag_sites = off ? 0 : isolate::start();
   const heap::Settings settings = enter_mode(find_compiled_features(), own_tag_sites);
   if (!heap::start(settings)) os::give_up("there is no memory for the heap's own data");
-  config::seal_options();
+  config::seal_options(other_malloc != nullptr);
 
   choose_routes(!leaves);
   if (leaves) {

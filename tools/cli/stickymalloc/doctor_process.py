@@ -81,9 +81,11 @@ def way_of_loading(pid: int, environment: dict[str, str]) -> str:
     return "unknown" if any(not key or " " in key for key in environment) else "linking"
 
 
-def judge(process: Process) -> None:
+def judge(process: Process, has_other_malloc: bool) -> None:
     if process.mode == "off":
         process.verdict = "NOT protected: the library is loaded, with mode=off"
+    elif has_other_malloc:
+        process.verdict = "NOT protected: the library is loaded, but another malloc has the heap"
     elif process.policy_problems:
         process.verdict = f"NOT protected by its policy: {process.policy_problems[0]}"
     elif process.mode == "targeted" and "policy" not in process.options:
@@ -121,7 +123,7 @@ def inspect(pid: int, own_library: Path) -> Process:
     if "policy" in process.options and process.mode != "off":
         code = {m.path: f"{m.start:x}-{m.end:x}" for m in mappings if "x" in m.rights}
         process.policy_problems = doctor_policy.problems(pid, process.options["policy"], crc, code)
-    judge(process)
+    judge(process, process.options.pop("other_malloc", None) is not None)
     return process
 
 

@@ -157,6 +157,8 @@ def preload_obstacle(program: Path, library: Path) -> str | None:
             cause = f"is for another architecture ({elf.machine}; the library is {ours.machine})"
         elif elf.interpreter is None and not program.resolve().name.startswith(("ld-", "ld.so")):
             cause = "is statically linked"
+        elif any(function.name == "malloc" for function in elf.functions(dynamic_only=True)):
+            return f"{program} has a malloc of its own, so its heap is not protected"
         else:
             return None
     except ElfError:
