@@ -66,10 +66,17 @@ STICKY_DEFINE(int, malloc_trim, size_t pad) {
   return runtime::trim_all_heaps() ? 1 : 0;
 }
 
-// The parameters tune glibc's heap, which serves only in mode=off. It judges their values in any
-// mode.
+// Real-time programs use two of the parameters to stop memory from going back to the system. The
+// rest tune only libc's heap, which judges all values.
 STICKY_DEFINE(int, mallopt, int parameter, int value) {
   STICKY_PASS_ON(sticky_mallopt, "mallopt", parameter, value);
+  constexpr int kTrimThreshold = -1;  // M_TRIM_THRESHOLD
+  constexpr int kMmapMax = -4;        // M_MMAP_MAX
+  static constinit bool never_trims = false;
+  static constinit bool never_maps = false;
+  if (parameter == kTrimThreshold) store_relaxed(never_trims, static_cast<size_t>(value) >= kGiB);
+  if (parameter == kMmapMax) store_relaxed(never_maps, value <= 0);
+  heap::keep_memory(load_relaxed(never_trims) || load_relaxed(never_maps));
   const auto libc_mallopt = reinterpret_cast<int (*)(int, int)>(os::libc_symbol("mallopt"));
   return libc_mallopt != nullptr ? libc_mallopt(parameter, value) : 1;
 }

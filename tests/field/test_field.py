@@ -1,0 +1,96 @@
+"""Correct programs of the kinds that replacement allocators have broken, on each glibc."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from compat.suite import cases_in
+from support import run
+
+HERE = Path(__file__).parent
+CASES = cases_in(HERE / "forks.c", HERE / "habits.c", HERE / "memory.c")
+# docs/alias.md explains each.
+NOT_IN_ALIAS: set[str] = set()
+UNPROTECTED = "the heap is not protected: {} has a malloc of its own"
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_case(any_glibc, case):
+    case.assert_passes(any_glibc, None)
+
+
+@pytest.mark.parametrize(
+    ("mode", "case"),
+    [("off", case) for case in CASES]
+    + [("alias", case) for case in CASES if case.name not in NOT_IN_ALIAS],
+    ids=str,
+)
+def test_case_in_another_mode(native, mode, case):
+    case.assert_passes(native, f"mode={mode}")
+
+
+@pytest.mark.parametrize("build", ["native", "built_by_clang", "arm64"])
+def test_the_library_needs_no_glibc_after_2_31(request, build):
+    needs = run("readelf", "--version-info", request.getfixturevalue(build).library).check().stdout
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= 31
+    assert "GLIBC_PRIVATE" not in needs and "GLIBC_ABI" not in needs
+
+
+@pytest.mark.parametrize("options", ["", "mode=off", "mode=alias", "mode=targeted", "sample=1"])
+@pytest.mark.parametrize("source", ["pool", "libc", "next"])
+def test_a_program_keeps_its_own_malloc(any_glibc, source, options):
+    program = any_glibc.compile(HERE / "own_malloc.cpp", "-w")
+    any_glibc.run(program, source, options=options).assert_clean()
+
+
+def test_verbose_says_when_the_heap_is_not_protected(native):
+    program = native.compile(HERE / "own_malloc.cpp", "-w")
+    said = native.run(program, "pool", options="verbose=1").check().messages
+    assert UNPROTECTED.format("the program") in said
+    assert "not protected" not in native.run("true", options="verbose=1").check().stderr
+
+
+def linked_with(native, library, take, give):
+    names = [f"-DTAKE={take}", f"-DGIVE={give}"]
+    return native.compile(HERE / "linked_malloc.cpp", "-w", *names, f"-l:{library}")
+
+
+ALLOCATORS = pytest.mark.parametrize(
+    ("library", "take", "give"),
+    [
+        ("libjemalloc.so.2", "mallocx", "dallocx"),
+        ("libmimalloc.so.2", "mi_malloc", "mi_free"),
+        ("libtcmalloc_minimal.so.4", "tc_malloc", "tc_free"),
+    ],
+)
+
+
+@ALLOCATORS
+def test_mode_off_leaves_a_linked_allocator_whole(native, library, take, give):
+    native.run(linked_with(native, library, take, give), options="mode=off").assert_clean()
+
+
+@ALLOCATORS
+def test_an_allocator_that_comes_first_keeps_the_heap(native, library, take, give):
+    env = {"LD_PRELOAD": f"{library}:{native.library}"}
+    native.run(linked_with(native, library, take, give), env=env).assert_clean()
+    said = native.run("ls", "-l", "/usr/lib", env=env, options="verbose=1").check().messages
+    assert any(re.fullmatch(UNPROTECTED.format(f".*/{library}"), line) for line in said)
+
+
+def test_plugins_with_runtimes_of_their_own_get_bad_alloc(any_glibc):
+    source, shared = HERE / "static_runtime.cpp", ["-shared", "-fPIC"]
+    plugins = [
+        any_glibc.compile(source, *shared, *flags)
+        for flags in (["-static-libstdc++"], ["-static-libstdc++", "-O2"], [])
+    ]
+    host = any_glibc.compile(HERE / "plugin_host.c")
+    for chosen in (plugins[:1], plugins[2:], plugins):
+        any_glibc.run(host, *chosen).assert_clean()
+
+
+@pytest.mark.parametrize("kind", ["heap-overflow", "double-free", "invalid-free", "use-after-free"])
+def test_mistakes_are_stopped(other_glibc, kind):
+    program = other_glibc.compile(HERE.parent / "android/c_abi.c", "-w")
+    other_glibc.run(program, kind).assert_report(kind, r"#1 ")
