@@ -50,12 +50,13 @@ STICKY_DEFINE(preload::MallocFigures<size_t>, mallinfo2) {
 STICKY_DEFINE(void, malloc_stats) {
   STICKY_PASS_ON(sticky_malloc_stats, "malloc_stats");
   const heap::Statistics total = runtime::statistics_of_all_heaps();
-  // As in glibc, this is no cancellation point.
+  // As in glibc, this is no cancellation point. The labels are glibc's too, though we keep no
+  // peaks.
   int before = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
   (void)fprintf(stderr,
                 "Total (incl. mmap):\nsystem bytes     = %10zu\nin use bytes     = %10zu\n"
-                "mmap regions     = %10zu\nmmap bytes       = %10zu\n",
+                "max mmap regions = %10zu\nmax mmap bytes   = %10zu\n",
                 total.active_bytes + total.spare_bytes, total.allocated_bytes, total.large_objects,
                 total.large_bytes);
   pthread_setcancelstate(before, &before);

@@ -12,6 +12,7 @@ NOT_IN_ALIAS = {
     "fork_no_handlers",
     "rlimit_as_1g",
     "rlimit_as_lowered",
+    "oom_recovers",
 }
 # Another allocator rounds sizes up in its own way, so sallocx can say more than nallocx.
 NOT_ON_A_BASE_HEAP = {"jemalloc_probe"}
@@ -37,6 +38,15 @@ LEFT_OUT = {
 )
 def test_native(native, mode, case):
     case.assert_passes(native, f"mode={mode}")
+
+
+@pytest.mark.parametrize("case", ALL_CASES, ids=str)
+def test_strict(native, case):
+    result = case.start(native, "hardening=strict").check()
+    assert "case-done" in result.stderr
+    may_say = case.name.startswith(("rlimit_as", "oom"))
+    assert len(result.messages) <= may_say, result
+    assert all("address space has run out" in message for message in result.messages), result
 
 
 @pytest.mark.parametrize("case", ALL_CASES, ids=str)

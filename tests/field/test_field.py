@@ -1,17 +1,22 @@
 """Correct programs of the kinds that replacement allocators have broken, on each glibc."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from compat.suite import cases_in
+from compat.suite import Case, cases_in
 from support import run
 
 HERE = Path(__file__).parent
 CASES = cases_in(HERE / "forks.c", HERE / "habits.c", HERE / "memory.c")
-# docs/alias.md explains each.
-NOT_IN_ALIAS: set[str] = set()
+# docs/compatibility.md explains each.
+NOT_IN_ALIAS = {
+    "mlockall_under_the_usual_limit",
+    "real_time_loop_takes_no_faults",
+    "memory_is_kept_on_request_only",
+}
 UNPROTECTED = "the heap is not protected: {} has a malloc of its own"
 
 
@@ -21,13 +26,39 @@ def test_case(any_glibc, case):
 
 
 @pytest.mark.parametrize(
-    ("mode", "case"),
-    [("off", case) for case in CASES]
-    + [("alias", case) for case in CASES if case.name not in NOT_IN_ALIAS],
+    ("options", "case"),
+    [(options, case) for options in ("mode=off", "hardening=strict") for case in CASES]
+    + [("mode=alias", case) for case in CASES if case.name not in NOT_IN_ALIAS],
     ids=str,
 )
-def test_case_in_another_mode(native, mode, case):
-    case.assert_passes(native, f"mode={mode}")
+def test_case_with_options(native, options, case):
+    case.assert_passes(native, options)
+
+
+@pytest.mark.parametrize("options", ["", "sample=50", "hardening=strict"])
+def test_no_system_call_that_glibc_does_not_make(any_glibc, options):
+    Case(HERE / "sandbox.c", "any_advice").assert_passes(any_glibc, options)
+
+
+def test_nor_any_advice_without_huge_pages(any_glibc):
+    # Where the system gives huge pages unasked, the option has to advise against them.
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    name = "any" if setting.exists() and "[always]" in setting.read_text() else "listed"
+    Case(HERE / "sandbox.c", f"{name}_advice").assert_passes(any_glibc, "huge_pages=0")
+
+
+def test_alias_is_refused_where_memory_could_not_go_back(native):
+    case = Case(HERE / "sandbox.c", "no_holes_in_shared_memory")
+    case.assert_passes(native, None)
+    result = case.start(native, "mode=alias")
+    assert result.status > 0
+    assert re.match("mode=alias cannot be had: .*MADV_REMOVE", result.messages[0])
+
+
+def test_too_small_a_delete_is_reported_on_request_only(native):
+    program = native.compile(HERE / "small_delete.cpp", "-w")
+    native.run(program).assert_clean()
+    native.run(program, options="allocator_mismatch=1").assert_report("size-mismatch")
 
 
 @pytest.mark.parametrize("build", ["native", "built_by_clang", "arm64"])
@@ -49,6 +80,22 @@ def test_verbose_says_when_the_heap_is_not_protected(native):
     said = native.run(program, "pool", options="verbose=1").check().messages
     assert UNPROTECTED.format("the program") in said
     assert "not protected" not in native.run("true", options="verbose=1").check().stderr
+
+
+def test_so_does_run(native):
+    program = native.compile(HERE / "own_malloc.cpp", "-w")
+    said = run(native.bin / "stickymalloc", "run", "--", program, "pool").check().stderr
+    assert "has a malloc of its own, so its heap is not protected" in said
+
+
+def test_so_does_doctor(native):
+    env = {"LD_PRELOAD": f"libjemalloc.so.2:{native.library}"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(["/bin/cat"], env=env, **pipes) as process:
+        process.stdin.write(b"x")
+        process.stdout.read(1)
+        result = run(native.bin / "stickymalloc", "doctor", process.pid)
+    assert result.status == 1 and "another malloc has the heap" in result.stdout
 
 
 def linked_with(native, library, take, give):
