@@ -96,6 +96,34 @@ NOINLINE std::function<int()> capture(int& outer) {
   return [&chosen] { return chosen; };
 }
 
+// The optimiser finds that nothing reads these scalars in time, and leaves only their addresses.
+NOINLINE std::function<int()> counter() {
+  int count = 0;
+  return [&count] { return ++count; };
+}
+
+NOINLINE void publish(long value) { kept = reinterpret_cast<char*>(&value); }
+
+NOINLINE void inner_scalar() {
+  {
+    int number = 5;
+    kept = reinterpret_cast<char*>(&number);
+  }
+  if (late) use();
+}
+
+// These are there for their addresses, and stay on the stack.
+NOINLINE uintptr_t depth() {
+  char here = 0;
+  return reinterpret_cast<uintptr_t>(kept) - reinterpret_cast<uintptr_t>(&here);
+}
+
+NOINLINE bool measures_its_stack() {
+  char base;
+  kept = &base;
+  return depth() < 4096;
+}
+
 }  // namespace
 
 int main(int /*count*/, char** arguments) {
@@ -110,7 +138,11 @@ int main(int /*count*/, char** arguments) {
     int outer = 1;
     sink = capture(outer)();
   }
+  if (name == "counter" && late) sink = counter()();
+  if (name == "inner_scalar") inner_scalar();
+  if (name == "depth") return measures_its_stack() ? 0 : 1;
   kept = nullptr;
+  if (name == "parameter") publish(1);
   if (name == "plain" || name == "other_calls" || name == "libc") hold<40>();
   if (name == "large") hold<300000>();
   if (name == "alloca") dynamic();

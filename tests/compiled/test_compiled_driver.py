@@ -232,3 +232,23 @@ def test_ccache_notices_a_changed_file(native, cc, tmp_path, option, before, aft
         cc(*words, "-o", "direct.o").check()
         assert (tmp_path / "part.o").read_bytes() == (tmp_path / "direct.o").read_bytes()
     assert re.search(r"_cache_hit\t1", run("ccache", "--print-stats", env=cache).stdout)
+
+
+@pytest.mark.parametrize("flags", ["-O1", "-O2 -fvisibility=hidden -fsticky=stack,tags,lifetime"])
+def test_libfuzzer_saves_the_input(cc, tmp_path, flags):
+    (tmp_path / "target.c").write_text(
+        "#include <stdlib.h>\n"
+        "int LLVMFuzzerTestOneInput(const char* data, size_t size) {\n"
+        "  return size > 0 && data[0] == 'F' && data[size] == 'U'; }\n"
+    )
+    cc("-fsanitize=fuzzer", *flags.split(), "target.c").check()
+
+    def saved(options):
+        env = {"STICKYMALLOC_OPTIONS": options}
+        result = run(tmp_path / "a.out", "-seed=1", env=env, cwd=tmp_path)
+        assert result.status != 0
+        assert "stickymalloc: heap-overflow" in result.stderr
+        return [file.read_bytes()[:1] for file in tmp_path.glob("crash-*")]
+
+    assert saved("crash_handlers=0") == []
+    assert saved("") == [b"F"]

@@ -8,7 +8,10 @@ from compiled.cross import build
 
 HERE = Path(__file__).parent
 LIFETIME = HERE / "lifetime.cpp"
-KINDS = dict.fromkeys(["block", "direct", "sibling", "rounds", "temporary"], "scope")
+KINDS = dict.fromkeys(
+    ["block", "direct", "sibling", "rounds", "temporary", "inner_scalar"], "scope"
+)
+KINDS |= dict.fromkeys(["counter", "parameter"], "return")
 KINDS |= dict.fromkeys(
     ["plain", "other_calls", "libc", "large", "alloca", "thread", "capture"], "return"
 )
@@ -20,6 +23,11 @@ def test_ended_object(native, flags, case):
     program = native.compile(LIFETIME, *flags.split(), cc="sticky-cc")
     native.run(program, case, "early").assert_clean()
     native.run(program, case, "late").assert_report(f"stack-use-after-{KINDS[case]}")
+
+
+def test_program_can_measure_its_stack(native):
+    program = native.compile(LIFETIME, "-O2", "-fsticky=stack,tags,lifetime", cc="sticky-cc")
+    native.run(program, "depth", "early").assert_clean()
 
 
 def test_report_names_the_ended_object(native):

@@ -1,5 +1,6 @@
 """Relocated and promoted stack objects, and globals between guard pages."""
 
+import mmap
 from pathlib import Path
 
 import pytest
@@ -119,14 +120,26 @@ def test_buffers_in_separate_scopes_do_not_add_up(native, flags, case, depth):
     frames(native, flags, case, depth).assert_clean()
 
 
+def has_guard_markers():
+    try:
+        mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE).madvise(102)  # MADV_GUARD_INSTALL
+    except OSError:
+        return False
+    return True
+
+
 def test_threads_share_the_mappings_for_their_slots(native):
+    def mappings(threads):
+        return frames(native, "-O2", "threads", threads).check().stdout.splitlines()
+
     def stretches(threads):
-        """Guard pages part a mapping on older kernels, but leave no gap."""
-        maps = frames(native, "-O2", "threads", threads).check().stdout
-        edges = [line.split()[0].split("-") for line in maps.splitlines()]
+        """Guard pages part a mapping, but leave no gap."""
+        edges = [line.split()[0].split("-") for line in mappings(threads)]
         return len({start for start, _ in edges} - {end for _, end in edges})
 
     assert stretches(400) - stretches(1) < 100
+    if has_guard_markers():  # then a further thread adds only its own stack and that one's guard
+        assert len(mappings(1000)) - len(mappings(600)) < 400 * 3
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-O0 -fsticky=lifetime"])

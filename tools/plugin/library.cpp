@@ -173,6 +173,8 @@ void Library::announce(uint32_t features) {
        {abi::kStack, abi::kBounds, abi::kTags, abi::kAccess, abi::kTemporal}) {
     if ((features & feature) != 0) add_note(feature);
   }
+  const Function* fuzz_target = module_.getFunction("LLVMFuzzerTestOneInput");
+  if (fuzz_target != nullptr && !fuzz_target->isDeclaration()) add_note(abi::kFuzzer);
   const auto section_edge = [&](StringRef edge) {
     auto* symbol =
         new GlobalVariable(module_, Type::getInt8Ty(module_.getContext()), true,

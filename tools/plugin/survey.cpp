@@ -17,6 +17,7 @@ namespace {
 using namespace llvm;
 
 constexpr char kVariableKind[] = "sticky.variable";
+constexpr char kLent[] = "sticky.lent";
 constexpr char kRestrained[] = "sticky.restrained";
 
 MDNode* metadata_of(const Value& object, StringRef kind) {
@@ -45,6 +46,15 @@ StringRef type_name(const GlobalVariable& global) {
   while (type->isArrayTy()) type = type->getArrayElementType();
   const auto* record = dyn_cast<StructType>(type);
   return record != nullptr && record->hasName() ? record->getName().split('.').second : "";
+}
+
+bool is_set_and_lent(const AllocaInst& object) {
+  const auto sets = [&](const User* user) {
+    return isa<StoreInst>(user) && getPointerOperand(user) == &object;
+  };
+  return any_of(object.users(), sets) && any_of(object.users(), [&](const User* user) {
+           return !sets(user) && !isa<LoadInst, PtrToIntInst, ICmpInst, LifetimeIntrinsic>(user);
+         });
 }
 
 class Surveyor {
@@ -160,6 +170,7 @@ class Surveyor {
   }
 
   void visit(AllocaInst& object) {
+    if (settings_.has(abi::kLifetime) && is_set_and_lent(object)) set_metadata(object, kLent, {});
     const DILocalVariable* variable = nullptr;
     for (const auto* each : declarations_of(object)) variable = each->getVariable();
     if (variable != nullptr) {
@@ -223,6 +234,8 @@ Variable variable_of(const Value& object) {
   if (node->getNumOperands() > 3) variable.isolation = number(3);
   return variable;
 }
+
+bool lends_its_value(const AllocaInst& object) { return object.hasMetadata(kLent); }
 
 bool is_exempt(const Function& function) {
   return function.hasFnAttribute(Attribute::DisableSanitizerInstrumentation) ||

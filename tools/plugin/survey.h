@@ -2,6 +2,7 @@
 // policy names, and what is exempt. The answers travel with the IR.
 #pragma once
 
+#include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
 
 #include <optional>
@@ -25,6 +26,10 @@ bool survey(llvm::Module& module, const Settings& settings);
 
 // Of an alloca or a global.
 Variable variable_of(const llvm::Value& object);
+
+// Under `lifetime`: whether the source gives an object a value, and hands out a pointer to it. The
+// optimiser drops that store if it can only be read too late.
+bool lends_its_value(const llvm::AllocaInst& object);
 
 bool is_exempt(const llvm::Function& function);
 // An exempt alloca or global stays as it is.

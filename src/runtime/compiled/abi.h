@@ -31,7 +31,8 @@ enum Feature : uint32_t {
   kTags = 4,
   kAccess = 8,
   kTemporal = 16,
-  kLifetime = 32
+  kLifetime = 32,
+  kFuzzer = 64,  // a note only: the file defines LLVMFuzzerTestOneInput
 };
 constexpr char kNoteOwner[] = "stickymalloc";
 

@@ -122,6 +122,13 @@ Chunk* map_chunk(size_t mapped, Pool pool, size_t count) {
   return chunk;
 }
 
+// Threads need mappings for their stacks, so only the first few chunks have guards that take any.
+os::Guard install_guard(uintptr_t start, size_t size) {
+  const bool are_few = os::mappings_left() > os::mapping_budget() / 16 * 15;
+  if (!are_few && os::install_marker(start, size)) return os::Guard::marker;
+  return os::install_guard(start, size);
+}
+
 size_t table_size(size_t count) {
   return align_up(sizeof(Chunk) + (count * sizeof(abi::Slot)), os::page_size());
 }
@@ -150,8 +157,8 @@ Chunk* create_chunk(Pool pool, size_t count) {
                          .stride = sizeof(abi::Slot),
                          .pointers = &chunk->slots()[0].pointer,
                          .sizes = &chunk->slots()[0].size};
-  chunk->guards[0] = os::install_guard(start + table, offset - table);
-  chunk->guards[1] = os::install_guard(chunk->memory + size, mapped - offset - size);
+  chunk->guards[0] = install_guard(start + table, offset - table);
+  chunk->guards[1] = install_guard(chunk->memory + size, mapped - offset - size);
   lay_slots(*chunk);
   if (heap::add_region(start, mapped, chunk->region)) return chunk;
   destroy_chunk(*chunk);

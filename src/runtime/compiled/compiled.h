@@ -10,10 +10,8 @@ namespace sticky::runtime {
 struct CompiledFeatures {
   bool bounds;
   bool tags;
+  bool fuzzer;
 };
-
-// A fuzzer saves the input in its handler for crashes, so that handler must get the signal.
-void set_defaults_for_fuzzers();
 
 // What the option `compiled` and the ELF notes of the modules loaded so far ask for. Runs before
 // the heap starts, so without malloc.

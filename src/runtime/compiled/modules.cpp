@@ -10,8 +10,6 @@
 #include "runtime/compiled/slots.h"
 #include "runtime/startup.h"
 
-extern "C" STICKY_EXPORT __attribute__((weak)) int LLVMFuzzerTestOneInput(const uint8_t*, size_t);
-
 namespace sticky::runtime {
 namespace {
 
@@ -53,17 +51,11 @@ void say_if_idle(uint32_t features) {
 
 }  // namespace
 
-void set_defaults_for_fuzzers() {
-  if (LLVMFuzzerTestOneInput == nullptr) return;
-  const bool is_set =
-      ((config::options.given >> offsetof(config::Options, crash_handlers)) & 1) != 0;
-  if (!is_set) config::options.crash_handlers = true;
-}
-
 CompiledFeatures find_compiled_features() {
   const config::Compiled asked = config::options.compiled;
   CompiledFeatures found{.bounds = asked != config::Compiled::automatic,
-                         .tags = asked == config::Compiled::tags};
+                         .tags = asked == config::Compiled::tags,
+                         .fuzzer = false};
   report::for_each_module(
       [](const report::Module& module, void* context) {
         auto& features = *static_cast<CompiledFeatures*>(context);
@@ -71,6 +63,7 @@ CompiledFeatures find_compiled_features() {
                          !module.note(abi::kNoteOwner, abi::kTemporal).empty();
         // Tag checks leave the last bytes of a granule to the guard bytes.
         features.bounds |= features.tags || !module.note(abi::kNoteOwner, abi::kBounds).empty();
+        features.fuzzer |= !module.note(abi::kNoteOwner, abi::kFuzzer).empty();
         return false;
       },
       &found);
