@@ -104,6 +104,10 @@ heap::Settings enter_mode(CompiledFeatures compiled, size_t own_tag_sites) {
   if (options.isolated_tags == config::kUnset) {
     options.isolated_tags = options.policy[0] != '\0' ? kDefaultIsolatedTags : 0;
   }
+  // A fuzzer saves the input in its handler for crashes, so that handler must get the signal.
+  if (compiled.fuzzer && ((options.given >> offsetof(config::Options, crash_handlers)) & 1) == 0) {
+    options.crash_handlers = true;
+  }
   heap::Settings settings{};
   settings.domain_count = heap::kIsolatedDomain + 1 + own_tag_sites;
   settings.keep_history = options.track || options.allocator_mismatch;
