@@ -33,16 +33,23 @@ int sticky_unshare(void* p, size_t n);
 int sticky_grant(unsigned compartment, void* p, size_t n, enum sticky_permission permission);
 int sticky_compartment_enter(unsigned compartment);
 int sticky_compartment_leave(void);
+/* The same from anywhere, also from inside a compartment. Only the inner one's rights are in force,
+ * until pop goes back to where the thread was. */
+int sticky_compartment_push(unsigned compartment);
+int sticky_compartment_pop(void);
 
 /* Buffer locks. Locking revokes every pointer to the object, also for free, and returns the one
  * that works. Unlocking takes that pointer and returns the first, which works again. */
 void* sticky_buffer_lock(void* object);
 void* sticky_buffer_unlock(void* locked);
 
-/* Watchpoints. Each access to a watched range calls the function and then completes. */
+/* Watchpoints. Each access to a watched range calls the function, and completes. */
 typedef void sticky_watch_fn(const void* address, const void* pc, int is_write, void* context);
 int sticky_watch(void* p, size_t n, sticky_watch_fn* callback, void* context);
 int sticky_unwatch(void* p, size_t n);
+/* Moves an object, as realloc would, to pages that it shares with no other. A watch on it then
+ * disturbs nothing else. */
+void* sticky_own_pages(void* object);
 
 #ifdef __cplusplus
 }

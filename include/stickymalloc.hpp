@@ -67,6 +67,15 @@ class compartment : detail::scope {
   ~compartment() { sticky_compartment_leave(); }
 };
 
+// The same from anywhere, also from inside another compartment.
+class nested_compartment : detail::scope {
+ public:
+  explicit nested_compartment(unsigned id) {
+    detail::require(sticky_compartment_push(id) == 0, "sticky_compartment_push");
+  }
+  ~nested_compartment() { sticky_compartment_pop(); }
+};
+
 // Locks a heap object, and acts as the one pointer that works.
 template <typename T>
 class buffer_lock : detail::scope {

@@ -1,13 +1,25 @@
 // Byte permissions, buffer locks and watches: the C API, and what -fsticky=access code reads.
 #include <cerrno>
 
+#include "access/access.h"
 #include "access/api.h"
 #include "access/view.h"
+#include "config/options.h"
+#include "heap/lookup.h"
+#include "isolate/isolate.h"
+#include "os/libc.h"
+#include "runtime/allocate.h"
 #include "runtime/signals/signals.h"
 #include "runtime/startup.h"
 #include "stickymalloc.h"
 
+extern "C" {
+// NOLINTNEXTLINE(bugprone-reserved-identifier): only the compiler uses it
+STICKY_EXPORT STICKY_TLS char* __sticky_access_view = nullptr;
+}
+
 using sticky::address_of;
+using sticky::access::Entry;
 namespace runtime = sticky::runtime;
 
 namespace {
@@ -25,12 +37,37 @@ void* exchange_pointer(int (*exchange)(uintptr_t, uintptr_t&), void* pointer) {
                                                                : nullptr;
 }
 
+template <typename... Arguments>
+int change_compartment(int (*change)(Arguments...), Arguments... arguments) {
+  runtime::ensure_started();
+  const int error = change(arguments...);
+  __sticky_access_view = sticky::access::own_view;
+  return status_of(error);
+}
+
+int move_to_own_pages(uintptr_t pointer, uintptr_t& result) {
+  using namespace sticky;
+  if (config::options.mode == config::Mode::off) return ENOTSUP;
+  heap::Object old;
+  if (!heap::find(pointer, old) || old.freed || old.start != pointer ||
+      old.storage != report::Storage::heap)
+    return EINVAL;
+  result = pointer;
+  if (access::has_own_pages(old)) return 0;
+  if (access::has_marks(old)) return EBUSY;
+  const size_t alignment = std::min(pointer & -pointer, os::page_size());
+  result = address_of(isolate::allocate({old.size, alignment, old.origin}, {}));
+  heap::Object moved;
+  if (!heap::find(result, moved)) return ENOMEM;
+  const bool succeeded = access::has_own_pages(moved);
+  if (succeeded) os::copy_bytes(pointer_to(result), pointer_to(pointer), old.size);
+  runtime::release(pointer_to(succeeded ? pointer : result), {"sticky_own_pages", old.origin});
+  return succeeded ? 0 : ENOMEM;
+}
+
 }  // namespace
 
 extern "C" {
-
-// NOLINTNEXTLINE(bugprone-reserved-identifier): only the compiler uses it
-STICKY_EXPORT STICKY_TLS char* __sticky_access_view = nullptr;
 
 STICKY_EXPORT int sticky_share(void* p, size_t n) {
   runtime::ensure_started();
@@ -54,16 +91,19 @@ STICKY_EXPORT int sticky_grant(unsigned compartment, void* p, size_t n,
 }
 
 STICKY_EXPORT int sticky_compartment_enter(unsigned compartment) {
-  runtime::ensure_started();
-  const int error = sticky::access::enter(compartment);
-  __sticky_access_view = sticky::access::own_view;
-  return status_of(error);
+  return change_compartment(sticky::access::enter, compartment, Entry::outermost);
 }
 
 STICKY_EXPORT int sticky_compartment_leave() {
-  runtime::ensure_started();
-  __sticky_access_view = nullptr;
-  return status_of(sticky::access::leave());
+  return change_compartment(sticky::access::leave, Entry::outermost);
+}
+
+STICKY_EXPORT int sticky_compartment_push(unsigned compartment) {
+  return change_compartment(sticky::access::enter, compartment, Entry::nested);
+}
+
+STICKY_EXPORT int sticky_compartment_pop() {
+  return change_compartment(sticky::access::leave, Entry::nested);
 }
 
 STICKY_EXPORT void* sticky_buffer_lock(void* object) {
@@ -78,6 +118,10 @@ STICKY_EXPORT int sticky_watch(void* p, size_t n, sticky_watch_fn* callback, voi
   runtime::ensure_started();
   if (sticky::access::can_watch() && !runtime::install_trap_handler()) return status_of(ENOTSUP);
   return status_of(sticky::access::watch(address_of(p), n, callback, context));
+}
+
+STICKY_EXPORT void* sticky_own_pages(void* object) {
+  return exchange_pointer(move_to_own_pages, object);
 }
 
 STICKY_EXPORT int sticky_unwatch(void* p, size_t n) {

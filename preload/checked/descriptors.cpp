@@ -60,8 +60,8 @@ template <typename Transfer>
 STICKY_INLINE ssize_t receive(const char* call, void* buffer, size_t size, int flags,
                               Transfer transfer) {
   const size_t allowed = room(buffer, size, Access::write);
-  if (STICKY_LIKELY(size <= allowed)) return transfer(buffer, size);
-  return receive_generously(call, buffer, size, allowed, 0, flags, transfer);
+  if (is_direct(buffer, size, allowed)) return transfer(buffer, size);
+  return receive_generously(call, buffer, size, std::min(allowed, size), 0, flags, transfer);
 }
 
 // `transfer(parts)` makes the call. Only an excess gets beyond the first part that is too long, so
@@ -88,7 +88,7 @@ ssize_t receive_parts(const char* call, const iovec* list, size_t count, int fla
                                 return transfer(own);
                               });
   }
-  return transfer(list);
+  return transfer_parts(list, count, Access::write, transfer);
 }
 
 // For a destination whose bound is passed in `*size`, where the call leaves the length that it has.
@@ -100,10 +100,10 @@ auto receive_sized(const char* call, void* to, Size* size, Run run) {
   if (!fits(size, 1, Access::write, call)) return refuse<Result>();
   const size_t bound = *size;
   const size_t allowed = room(to, bound, Access::write);
-  if (STICKY_LIKELY(bound <= allowed)) return run(to);
-  Scratch scratch(to, allowed, bound);
+  if (is_direct(to, bound, allowed)) return run(to);
+  Scratch scratch(to, std::min(allowed, bound), bound);
   if (!scratch) return refuse<Result>(ENOMEM);
-  kMemmove(scratch.get(), to, allowed);  // some socket options are read as well
+  kMemmove(scratch.get(), to, std::min(allowed, bound));  // some socket options are read as well
   const Result result = run(scratch.get());
   if (result >= 0) scratch.deliver(std::min<size_t>(*size, bound), call);
   return result;

@@ -63,12 +63,25 @@ bool may_send_messages(const mmsghdr* messages, size_t count, const char* call) 
                      [=](const mmsghdr& each) { return may_send_message(&each.msg_hdr, call); });
 }
 
-// `transfer(size)` makes the call.
+// `transfer(data, size)` makes the call.
 template <typename Transfer>
 STICKY_INLINE ssize_t send_bytes(const char* call, const void* data, size_t size,
                                  Transfer transfer) {
-  const size_t allowed = sendable(data, size, call);
-  return allowed > 0 || size == 0 ? transfer(allowed) : refuse<ssize_t>();
+  const iovec part{const_cast<void*>(data), sendable(data, size, call)};
+  if (part.iov_len == 0 && size != 0) return refuse<ssize_t>();
+  return transfer_parts(&part, 1, Access::read,
+                        [=](const iovec* one) { return transfer(one->iov_base, one->iov_len); });
+}
+
+template <typename Libc>
+ssize_t send_message(Libc libc, int socket, const msghdr* message, int flags) {
+  if (STICKY_LIKELY(!access::in_use()) || message == nullptr) return libc(socket, message, flags);
+  return transfer_parts(message->msg_iov, message->msg_iovlen, Access::read,
+                        [=](const iovec* parts) {
+                          msghdr own = *message;
+                          own.msg_iov = const_cast<iovec*>(parts);
+                          return libc(socket, &own, flags);
+                        });
 }
 
 size_t sendable_items(const void* data, size_t size, size_t count, const char* call) {
@@ -79,8 +92,13 @@ size_t sendable_items(const void* data, size_t size, size_t count, const char* c
 
 }  // namespace
 
-#define SENDS(...) send_bytes(call, data, size, [=](size_t size) { return __VA_ARGS__; })
-#define SENDS_PARTS(...) may_send_parts(parts, count, call) ? __VA_ARGS__ : refuse<ssize_t>()
+#define SENDS(...) \
+  send_bytes(call, data, size, [=](const void* data, size_t size) { return __VA_ARGS__; })
+#define SENDS_PARTS(...)                                                \
+  may_send_parts(parts, count, call)                                    \
+      ? transfer_parts(parts, count, Access::read,                      \
+                       [=](const iovec* parts) { return __VA_ARGS__; }) \
+      : refuse<ssize_t>()
 
 #define AT_OFFSET(name)                                                                  \
   STICKY_CHECKED(ssize_t, name, (int file, const void* data, size_t size, off_t offset), \
@@ -92,9 +110,10 @@ size_t sendable_items(const void* data, size_t size, size_t count, const char* c
   STICKY_CHECKED(ssize_t, name,                                                      \
                  (int file, const iovec* parts, int count, off_t offset, int flags), \
                  SENDS_PARTS(libc(file, parts, count, offset, flags)))
-#define WRITES_BLOCK(name)                                                                  \
-  STICKY_CHECKED(size_t, name, (const void* data, size_t size, size_t count, FILE* stream), \
-                 libc(data, size, sendable_items(data, size, count, call), stream))
+#define WRITES_BLOCK(name)                                                                         \
+  STICKY_CHECKED(size_t, name, (void* data, size_t size, size_t count, FILE* stream),              \
+                 transfer_items(libc, data, size, sendable_items(data, size, count, call), stream, \
+                                Access::read))
 #define WRITES_TEXT(name, Char)                               \
   STICKY_CHECKED(int, name, (const Char* text, FILE* stream), \
                  check_string(text, call) ? libc(text, stream) : refuse<int>())
@@ -114,7 +133,8 @@ STICKY_CHECKED(ssize_t, sendto,
                    ? SENDS(libc(socket, data, size, flags, address, length))
                    : refuse<ssize_t>())
 STICKY_CHECKED(ssize_t, sendmsg, (int socket, const msghdr* message, int flags),
-               may_send_message(message, call) ? libc(socket, message, flags) : refuse<ssize_t>())
+               may_send_message(message, call) ? send_message(libc, socket, message, flags)
+                                               : refuse<ssize_t>())
 STICKY_CHECKED(int, sendmmsg, (int socket, mmsghdr* messages, unsigned count, int flags),
                may_send_messages(messages, count, call) ? libc(socket, messages, count, flags)
                                                         : refuse<int>())

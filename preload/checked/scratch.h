@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <type_traits>
 
+#include "access/access.h"
 #include "bounds.h"
 #include "cleanup.h"
 
@@ -46,6 +47,13 @@ class Scratch {
   Cleanup cleanup_{[](void* self) { static_cast<Scratch*>(self)->give_back(); }, this};
 };
 
+// Whether a call can have its buffer as it is, given that `allowed` bytes of it may be used. The
+// kernel fails on pages that a watch has closed, where a copy goes through.
+STICKY_INLINE bool is_direct(const void* buffer, size_t size, size_t allowed) {
+  return STICKY_LIKELY(size <= allowed) &&
+         (STICKY_LIKELY(!access::in_use()) || !access::is_trapped(address_of(buffer), size));
+}
+
 // The result of a call that is not made.
 template <typename Result>
 Result refuse(int error = EFAULT) {
@@ -79,10 +87,11 @@ STICKY_COLD auto fill_generously(const char* call, Item* to, size_t allowed, Bou
   if (!scratch) return refuse<Result>(ENOMEM);
   Item* const items = scratch.get<Item>();
   const size_t count = scratch.size() / sizeof(Item);
-  if constexpr (kStored != Stored::counted) kMemset(items, -1, (allowed + 1) * sizeof(Item));
+  const size_t marked = std::min(allowed + 1, count);
+  if constexpr (kStored != Stored::counted) kMemset(items, -1, marked * sizeof(Item));
   Result result = run(items, static_cast<Bound>(count));
   size_t stored = 0;
-  if constexpr (kStored != Stored::counted) stored = changed_items(items, allowed + 1);
+  if constexpr (kStored != Stored::counted) stored = changed_items(items, marked);
   if constexpr (kStored != Stored::text) {
     if (static_cast<ssize_t>(result) > 0)
       stored = std::max(stored, std::min<size_t>(result, count));
@@ -98,8 +107,9 @@ template <Stored kStored, typename Item, typename Bound, typename Run>
 STICKY_INLINE auto fill(const char* call, Item* to, Bound bound, Run run) {
   const size_t wanted = bound > 0 ? static_cast<size_t>(bound) : 0;
   const size_t allowed = room_for(to, wanted, Access::write);
-  if (STICKY_LIKELY(wanted <= allowed)) return run(to, bound);
-  return fill_generously<kStored>(call, to, allowed, bound, run);
+  if (wanted == 0 || is_direct(to, bytes_of<Item>(wanted), bytes_of<Item>(allowed)))
+    return run(to, bound);
+  return fill_generously<kStored>(call, to, std::min(allowed, wanted), bound, run);
 }
 
 }  // namespace sticky::checked

@@ -108,16 +108,16 @@ int grant(unsigned compartment, uintptr_t pointer, size_t size, Permission permi
   });
 }
 
-int enter(unsigned compartment) {
+int enter(unsigned compartment, Entry entry) {
   if (!can_enforce()) return ENOTSUP;
-  if (const int error = permissions::enter(compartment); error != EAGAIN) return error;
+  if (const int error = permissions::enter(compartment, entry); error != EAGAIN) return error;
   const os::Locked locked(changes);
   store_release(ever_used, true);
   const int error = permissions::prepare(compartment);
-  return error != 0 ? error : permissions::enter(compartment);
+  return error != 0 ? error : permissions::enter(compartment, entry);
 }
 
-int leave() { return can_enforce() ? permissions::leave() : ENOTSUP; }
+int leave(Entry entry) { return can_enforce() ? permissions::leave(entry) : ENOTSUP; }
 
 int lock_buffer(uintptr_t pointer, uintptr_t& result) {
   if (!can_lock()) return ENOTSUP;
@@ -171,6 +171,10 @@ bool check_range(uintptr_t pointer, size_t size, bool is_write, const char* call
   return permissions::check(pointer, size, is_write, call);
 }
 
+bool has_own_pages(const heap::Object& object) {
+  return heap::span_at(object.start)->kind != heap::SpanKind::slab;
+}
+
 bool has_marks(const heap::Object& object) {
   const os::Locked locked(changes);
   return is_marked(object);
@@ -210,7 +214,8 @@ bool handle_fault(void* siginfo, void* context) {
 }
 
 bool handle_trap(void* siginfo, void* context) {
-  return trap::continue_step(*static_cast<siginfo_t*>(siginfo), *static_cast<ucontext_t*>(context));
+  return watches::handle_trap(*static_cast<siginfo_t*>(siginfo),
+                              *static_cast<ucontext_t*>(context));
 }
 
 void lock_all() {

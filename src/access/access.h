@@ -18,6 +18,12 @@ size_t permitted(uintptr_t pointer, size_t size, bool is_write);
 // Reports, and returns true, if a buffer lock has revoked the pointer.
 bool report_if_locked(uintptr_t pointer, size_t size, bool is_write, const char* call);
 
+// Whether a watch has closed some of the range, so that a system call would fail on it.
+bool is_trapped(uintptr_t pointer, size_t size);
+
+// Whether no other object lies on its pages.
+bool has_own_pages(const heap::Object& object);
+
 // Whether before_release has anything to drop. realloc must then have the new object first, since a
 // failed call leaves all as it was.
 bool has_marks(const heap::Object& object);

@@ -9,8 +9,8 @@ namespace sticky::access {
 int share(uintptr_t pointer, size_t size);
 int unshare(uintptr_t pointer, size_t size);
 int grant(unsigned compartment, uintptr_t pointer, size_t size, Permission permission);
-int enter(unsigned compartment);
-int leave();
+int enter(unsigned compartment, Entry entry);
+int leave(Entry entry);
 
 int lock_buffer(uintptr_t pointer, uintptr_t& result);
 int unlock_buffer(uintptr_t pointer, uintptr_t& result);

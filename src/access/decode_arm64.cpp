@@ -113,6 +113,20 @@ class Decoder {
 
 }  // namespace
 
+void BulkOperation::rewind(Registers& registers, uint64_t flags) const {
+  if (stage == 0) return;
+  uint64_t& count = registers.x[size];
+  const bool counts_down = ((flags >> 29) & 1) != 0;
+  // Either the addresses are those of the ends and the count is negative, or the copy runs
+  // backwards.
+  const bool negative = !counts_down && static_cast<int64_t>(count) < 0;
+  if (negative) count = -count;
+  if (negative || (counts_down && may_overlap && ((flags >> 31) & 1) != 0)) {
+    registers.x[to] -= count;
+    if (copies) registers.x[from] -= count;
+  }
+}
+
 Touch decode(uint32_t instruction, const Registers& registers) {
   return Decoder(instruction, registers).decode();
 }

@@ -27,6 +27,31 @@ constexpr int64_t signed_field(uint32_t instruction, unsigned low, unsigned widt
 // DC ZVA.
 constexpr bool zeroes_block(uint32_t instruction) { return (instruction >> 5) == 0xd50b7420 >> 5; }
 
+// FEAT_MOPS makes a memcpy, memmove or memset three instructions in a row: a prologue, the main
+// part and an epilogue.
+struct BulkOperation {
+  static constexpr bool is(uint32_t instruction) {
+    return (instruction & 0xfb200c00) == 0x19000400;
+  }
+  explicit constexpr BulkOperation(uint32_t instruction)
+      : copies(field(instruction, 22, 2) != 3),
+        may_overlap(copies && field(instruction, 26, 1) == 1),
+        stage(field(instruction, copies ? 22 : 14, 2)),
+        to(field(instruction, 0, 5)),
+        from(field(instruction, 16, 5)),
+        size(field(instruction, 5, 5)) {}
+
+  // Gives the registers the form that the prologue takes, for the part that is still to do. `flags`
+  // is PSTATE, which tells which of two forms this CPU keeps them in.
+  void rewind(Registers& registers, uint64_t flags) const;
+
+  static constexpr unsigned kStages = 3;
+  bool copies;
+  bool may_overlap;
+  unsigned stage;
+  unsigned to, from, size;  // registers
+};
+
 // Single registers and pairs; the pair encoding with bit 31 clear is CASP.
 constexpr bool is_exclusive(uint32_t instruction) {
   return (instruction & 0x3fa00000) == 0x08000000 || (instruction & 0xbfa00000) == 0x88200000;

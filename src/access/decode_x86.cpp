@@ -300,12 +300,14 @@ bool find_address(const Instruction& it, const Registers& registers, Operand& op
   if (has_base) address += registers.value[base | it.base_high];
   if (mode == 1) {
     const size_t scale = it.encoding == Encoding::evex ? operand.size : 1;
-    address += static_cast<uint64_t>(static_cast<int8_t>(*code)) * scale;
+    address += static_cast<uint64_t>(static_cast<int8_t>(*code++)) * scale;
   } else if (mode == 2 || !has_base) {
     int32_t displacement = 0;
     __builtin_memcpy(&displacement, code, sizeof(displacement));
     address += static_cast<uint64_t>(displacement);
+    code += sizeof(displacement);
   }
+  operand.end = code;
   operand.address = address;
   return true;
 }
@@ -343,6 +345,32 @@ Operand decode(const uint8_t* code, const Registers& registers) {
   operand.element_size = static_cast<uint8_t>(it.broadcast ? 0 : masked_element_size(it));
   if (operand.element_size != 0) operand.mask_register = static_cast<uint8_t>(it.mask_register);
   return operand;
+}
+
+// Every start is tried. Of those that give the right address, the one that leaves the least for an
+// immediate wins, and then the one with the most prefixes.
+Operand decode_backwards(const uint8_t* next, const Registers& registers, Range range,
+                         const uint8_t*& start) {
+  constexpr size_t kLongest = 15;
+  // The page before may not be there, nor the one behind.
+  const size_t reach = std::min(kLongest, ((address_of(next) - 1) % os::kMaxPageSize) + 1);
+  uint8_t copy[2 * kLongest] = {};
+  for (size_t i = 0; i < reach; ++i)
+    copy[i] = static_cast<const volatile uint8_t*>(next - reach)[i];
+  Operand best{};
+  size_t least = 4;
+  for (size_t length = 2; length <= reach; ++length) {
+    const Operand operand = decode(copy + reach - length, registers);
+    if (operand.end == nullptr) continue;
+    const auto immediate = static_cast<size_t>(copy + reach - operand.end);
+    if (immediate > least || immediate == 3 ||
+        range.within({operand.address, operand.address + operand.size}).empty())
+      continue;
+    best = operand;
+    least = immediate;
+    start = next - length;
+  }
+  return best;
 }
 
 }  // namespace sticky::access::x86

@@ -3,7 +3,7 @@
 // instruction runs, with the exception of the plain string moves.
 #pragma once
 
-#include "os/compiler.h"
+#include "access/range_map.h"
 
 namespace sticky::access::x86 {
 
@@ -22,9 +22,16 @@ struct Operand {
   // AVX-512: only the elements that this opmask register selects are touched. 0 means all.
   uint8_t mask_register;
   uint8_t element_size;
+  const uint8_t* end;  // of the code that gives the address: only an immediate can follow
 };
 
 // Reads no byte beyond the instruction.
 Operand decode(const uint8_t* code, const Registers& registers);
+
+// For a trap that comes after its instruction, which ends at `next` and has touched `range`. Sets
+// `start` to that instruction. The size is 0 if it cannot be told, as when it has overwritten a
+// register of its own address.
+Operand decode_backwards(const uint8_t* next, const Registers& registers, Range range,
+                         const uint8_t*& start);
 
 }  // namespace sticky::access::x86

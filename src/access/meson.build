@@ -1,6 +1,7 @@
 core_sources += files(
   'access.cpp',
   'buffer_lock.cpp',
+  'debug_registers.cpp',
   'pattern_pages.cpp',
   'permissions.cpp',
   'spare_tag.cpp',

@@ -35,6 +35,19 @@ constinit NodePool<Compartment> compartment_pool;
 constinit RangeMap<Permission> shared;
 
 STICKY_TLS Compartment* current = nullptr;
+// The ids that nested entries have left, or 0. A place is taken before it is written and given up
+// after it is read, since a signal handler may nest too.
+constexpr size_t kDeepest = 32;
+STICKY_TLS unsigned outer_ids[kDeepest];
+STICKY_TLS unsigned depth = 0;
+
+void become(Compartment* compartment) {
+  own_view = nullptr;  // a view must never be without its compartment
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+  current = compartment;
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+  if (compartment != nullptr) own_view = compartment->view.base();
+}
 
 bool allows(Permission permission, bool is_write) {
   return permission >= (is_write ? Permission::read_write : Permission::read);
@@ -250,19 +263,25 @@ int prepare(unsigned compartment) {
   return 0;
 }
 
-int enter(unsigned compartment) {
-  if (compartment == 0 || current != nullptr) return EINVAL;
+int enter(unsigned compartment, Entry entry) {
+  if (compartment == 0 || (entry == Entry::outermost && current != nullptr)) return EINVAL;
+  if (depth == kDeepest) return EOVERFLOW;
   Compartment* holder = find(compartment);
   if (holder == nullptr || !load_acquire(holder->ready)) return EAGAIN;
-  current = holder;
-  own_view = holder->view.base();
+  if (entry == Entry::nested) {
+    const unsigned place = depth++;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    outer_ids[place] = current != nullptr ? current->id : 0;
+  }
+  become(holder);
   return 0;
 }
 
-int leave() {
-  if (current == nullptr) return EINVAL;
-  own_view = nullptr;
-  current = nullptr;
+int leave(Entry entry) {
+  const bool nested = entry == Entry::nested;
+  if (current == nullptr || nested != (depth > 0)) return EINVAL;
+  become(nested ? find(outer_ids[depth - 1]) : nullptr);
+  if (nested) depth--;
   return 0;
 }
 

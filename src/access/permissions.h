@@ -8,6 +8,9 @@ namespace sticky::access {
 
 enum class Permission : uint8_t { none, read, read_write };
 
+// A thread may make a nested entry from anywhere, and leaves in the way that it came.
+enum class Entry : uint8_t { outermost, nested };
+
 namespace permissions {
 
 int share(Range range);
@@ -22,8 +25,8 @@ void move(Range object, uintptr_t to);
 // Gives a compartment its view, if it has none yet.
 int prepare(unsigned compartment);
 // These need no lock. enter gives EAGAIN for a compartment that is not prepared.
-int enter(unsigned compartment);
-int leave();
+int enter(unsigned compartment, Entry entry);
+int leave(Entry entry);
 
 // Reports, and returns false, if this thread may not make the access.
 bool check(uintptr_t pointer, size_t size, bool is_write, const char* call);

@@ -107,6 +107,7 @@ uint64_t key_of(std::span<const uint32_t> sequence) {
 }  // namespace
 
 size_t sequence_length(const uint32_t* code) {
+  if (BulkOperation::is(code[0])) return BulkOperation::kStages;
   if (!is_load_exclusive(code[0])) return 1;
   bool may_have_ended = false;  // after a return, the next page need not be mapped
   for (size_t i = 1; i < kMaxSequence; ++i) {

@@ -9,7 +9,7 @@ namespace sticky::access::arm64 {
 
 // How many instructions have to run together from `code` on. That is one, except for a
 // load-exclusive with its store-exclusive in reach: a signal between them would fail the store
-// every time.
+// every time. The three of a bulk operation are one access.
 size_t sequence_length(const uint32_t* code);
 
 // The stub for the sequence at `code`, or an empty range. Under the watch table's lock.

@@ -31,6 +31,10 @@ Range units_of_fault(uintptr_t address, const ucontext_t& context);
 // touched without any watch; `info` then points there.
 bool find_touches(siginfo_t& info, const ucontext_t& context, Touches& touches);
 
+// For a debug register's trap, which comes after the access: what that has touched, given that it
+// includes some of `piece`. `pc` is set to the instruction, or else to the last byte of it.
+Range touched_before(const ucontext_t& context, Range piece, uintptr_t& pc);
+
 // First for every SIGSEGV and SIGTRAP. True if the signal was part of this thread's step, and the
 // thread can resume.
 bool continue_step(const siginfo_t& info, ucontext_t& context);

@@ -5,6 +5,7 @@
 #include "access/stubs_arm64.h"
 #include "access/trap.h"
 #include "access/watch_table.h"
+#include "heap/lookup.h"
 #include "tag/carrier.h"
 #include "tag/mte.h"
 
@@ -67,6 +68,47 @@ uintptr_t find_mismatch(Range range, uintptr_t fault) {
   return 0;
 }
 
+// What is left of a bulk operation. It will run unchecked, so its ends are compared with the
+// objects'.
+uintptr_t find_bulk_touches(arm64::BulkOperation operation, const ucontext_t& context,
+                            Touches& touches) {
+  arm64::Registers registers = registers_of(context);
+  operation.rewind(registers, context.uc_mcontext.pstate);
+  const size_t size = std::min<uint64_t>(registers.x[operation.size], INT64_MAX);
+  const auto at = [&](unsigned number) {
+    return Range{plain(registers.x[number]), plain(registers.x[number]) + size};
+  };
+  if (operation.copies) touches.each[0] = {at(operation.from), false};
+  touches.each[1] = {at(operation.to), true};
+  for (const auto& [range, is_write] : touches.each) {
+    const size_t room = range.empty() ? heap::kNotOurs : heap::remaining(range.start);
+    if (room == heap::kNotOurs) continue;
+    const uintptr_t end = room != 0 ? align_up(range.start + room, tag::kGranule) : range.start;
+    if (end < range.end) return end;
+  }
+  return 0;
+}
+
+// A stub starts with the prologue, as the kernel too would restart the operation.
+void rewind_bulk(arm64::BulkOperation operation, ucontext_t& context) {
+  arm64::Registers registers = registers_of(context);
+  operation.rewind(registers, context.uc_mcontext.pstate);
+  for (size_t i = 0; i < 31; ++i) context.uc_mcontext.regs[i] = registers.x[i];
+  context.uc_mcontext.pc -= operation.stage * sizeof(uint32_t);
+}
+
+// Returns the address of a byte that the instruction could not have touched without a watch, or 0.
+uintptr_t find_plain_touch(const uint32_t* code, uintptr_t address, const ucontext_t& context,
+                           Touch& touch) {
+  touch = arm64::decode(*code, registers_of(context));
+  touch.range = {plain(touch.range.start), plain(touch.range.end)};
+  // The fault says whether the decoding is right, though it may name any byte of a granule.
+  if (touch.range.empty() || !touch.range.widened_to(tag::kGranule).holds(address))
+    touch.range = {address, address + 1};
+  if (arm64::sequence_length(code) > 1) touch.is_write = true;
+  return find_mismatch(touch.range, address);
+}
+
 }  // namespace
 
 bool is_supported() { return tag::roots.carrier == tag::Carrier::mte && tag::roots.synchronous; }
@@ -98,21 +140,22 @@ Range units_of_fault(uintptr_t address, const ucontext_t& context) {
 
 bool find_touches(siginfo_t& info, const ucontext_t& context, Touches& touches) {
   const auto* code = pointer_to<uint32_t>(context.uc_mcontext.pc);
-  const uintptr_t address = address_of_fault(info);
-  Touch& touch = touches.each[0];
-  touch = arm64::decode(*code, registers_of(context));
-  touch.range = {plain(touch.range.start), plain(touch.range.end)};
-  // The fault says whether the decoding is right, though it may name any byte of a granule.
-  if (touch.range.empty() || !touch.range.widened_to(tag::kGranule).holds(address))
-    touch.range = {address, address + 1};
-  if (arm64::sequence_length(code) > 1) touch.is_write = true;
-
-  const uintptr_t mismatch = find_mismatch(touch.range, address);
+  const uintptr_t mismatch =
+      arm64::BulkOperation::is(*code)
+          ? find_bulk_touches(arm64::BulkOperation(*code), context, touches)
+          : find_plain_touch(code, address_of_fault(info), context, touches.each[0]);
   if (mismatch != 0) info.si_addr = pointer_to(mismatch);
   return mismatch == 0;
 }
 
+Range touched_before(const ucontext_t& /*context*/, Range piece, uintptr_t& /*pc*/) {
+  return piece;  // no debug register is used here
+}
+
 bool begin_step(ucontext_t& context, uintptr_t /*address*/) {
+  const uint32_t instruction = *pointer_to<uint32_t>(context.uc_mcontext.pc);
+  if (arm64::BulkOperation::is(instruction))
+    rewind_bulk(arm64::BulkOperation(instruction), context);
   const Range stub = arm64::stub_for(pointer_to<uint32_t>(context.uc_mcontext.pc));
   if (stub.empty()) return false;
   step = {stub, context.uc_mcontext.pc, quieten(context)};

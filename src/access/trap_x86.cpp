@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "access/debug_registers.h"
 #include "access/decode_x86.h"
 #include "access/trap.h"
 #include "access/watch_table.h"
@@ -106,14 +107,19 @@ void close_opened_pages() {
   step.opened = {};
 }
 
-x86::Operand operand_of(const ucontext_t& context) {
+x86::Registers registers_of(const ucontext_t& context) {
   const greg_t* saved = context.uc_mcontext.gregs;
   x86::Registers registers{};
   uint64_t* next = registers.value;
   for (const int name : {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
                          REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15})
     *next++ = static_cast<uint64_t>(saved[name]);
-  return x86::decode(pointer_to<uint8_t>(saved[REG_RIP]), registers);
+  return registers;
+}
+
+x86::Operand operand_of(const ucontext_t& context) {
+  return x86::decode(pointer_to<uint8_t>(context.uc_mcontext.gregs[REG_RIP]),
+                     registers_of(context));
 }
 
 // How many elements a stub is to do, which is up to the end of a page; 0 if no stub applies.
@@ -216,6 +222,14 @@ bool find_touches(siginfo_t& info, const ucontext_t& context, Touches& touches) 
   return true;
 }
 
+Range touched_before(const ucontext_t& context, Range piece, uintptr_t& pc) {
+  const auto* const next = pointer_to<const uint8_t>(context.uc_mcontext.gregs[REG_RIP]);
+  const uint8_t* start = next - 1;
+  const x86::Operand operand = x86::decode_backwards(next, registers_of(context), piece, start);
+  pc = address_of(start);
+  return operand.size != 0 ? selected_part(operand, context) : piece;
+}
+
 bool begin_step(ucontext_t& context, uintptr_t address) {
   close_opened_pages();  // of a step that a handler of SIGFPE or SIGBUS jumped out of
   greg_t* saved = context.uc_mcontext.gregs;
@@ -242,6 +256,8 @@ bool continue_step(const siginfo_t& info, ucontext_t& context) {
   const bool in_step =
       uses_stub() ? pc - step.running_at <= kStubSize : (saved[REG_EFL] & kTrapFlag) != 0;
   if (!in_step) return false;
+  // The step has been reported already. A stub goes on to its own end.
+  if (uses_stub() && debug_registers::is_hit(info)) return true;
 
   const os::Locked locked(watch_table.lock);
   // The instruction has met a second watched page, or another thread has closed the first.

@@ -1,5 +1,5 @@
 // Watchpoints. Ranges keep the program's tag. Functions that return int give 0 or an errno value.
-// All but handle_fault run under the lock of access.cpp.
+// All but the two handlers run under the lock of access.cpp.
 #pragma once
 
 #include <csignal>
@@ -18,5 +18,6 @@ void drop(const heap::Object& object);
 void resume_in_child();
 
 bool handle_fault(siginfo_t& info, ucontext_t& context);
+bool handle_trap(const siginfo_t& info, ucontext_t& context);
 
 }  // namespace sticky::access::watches

@@ -48,6 +48,7 @@ constexpr Option kOptions[] = {
     {"compiled", Type::choice, offsetof(Options, compiled), kCompiled},
     {"mte_check", Type::choice, offsetof(Options, mte_check), kMteChecks},
     {"libc_checks", Type::boolean, offsetof(Options, libc_checks), kBooleans},
+    {"watch_registers", Type::boolean, offsetof(Options, watch_registers), kBooleans},
     {"allocator_mismatch", Type::boolean, offsetof(Options, allocator_mismatch), kBooleans},
     {"huge_pages", Type::boolean, offsetof(Options, huge_pages), kBooleans},
     {"exit_check", Type::boolean, offsetof(Options, exit_check), kBooleans},
@@ -258,6 +259,7 @@ void write_options(os::TextWriter& out, const Options& values) {
 void set_defaults(Options& result) {
   result = Options{};
   result.libc_checks = true;
+  result.watch_registers = true;
   result.huge_pages = true;
   result.report_to = kToStderr;
   result.exit_code = kUnset;

@@ -39,6 +39,7 @@ struct Options {
   OnError on_error;
   Triage triage;
   bool libc_checks;
+  bool watch_registers;
   bool allocator_mismatch;
   bool huge_pages;
   bool exit_check;

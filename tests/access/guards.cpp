@@ -33,6 +33,7 @@ int main() {
     shared.grant(1, message->flag, STICKY_ACCESS_READ);
     const stickymalloc::compartment inside(1);
     CHECK(error_of([] { const stickymalloc::compartment nested(2); }) == EINVAL);
+    CHECK(error_of([] { const stickymalloc::nested_compartment nested(2); }) == 0);
     char copy = 1;
     memcpy(&copy, const_cast<char*>(&message->flag), 1);
     puts("access-denied.*permission none at offset 3");

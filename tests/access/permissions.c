@@ -51,6 +51,32 @@ static void every_byte(void) {
   }
 }
 
+static void nested(void) {
+  char* p = shared_object(2, NONE);
+  grant(1, p, 1, WRITE);
+  grant(2, p + 1, 1, WRITE);
+  FAILS(sticky_compartment_pop(), EINVAL);
+  FAILS(sticky_compartment_push(0), EINVAL);
+  OK(sticky_compartment_enter(1));
+  FAILS(sticky_compartment_pop(), EINVAL);
+  OK(sticky_compartment_push(2));
+  FAILS(sticky_compartment_enter(3), EINVAL);
+  FAILS(sticky_compartment_leave(), EINVAL);
+  touch(p + 1, 1, 1);
+  expect(0, 2, NONE, 0);
+  DIES(touch(p, 1, 0));
+  for (int i = 1; i < 32; i++) OK(sticky_compartment_push(1 + (i % 5)));
+  FAILS(sticky_compartment_push(1), EOVERFLOW);
+  for (int i = 0; i < 32; i++) OK(sticky_compartment_pop());
+  touch(p, 1, 1);
+  expect(1, 1, NONE, 1);
+  DIES(touch(p + 1, 1, 1));
+  OK(sticky_compartment_leave());
+  OK(sticky_compartment_push(2));
+  OK(sticky_compartment_pop());
+  touch(p, 2, 1);
+}
+
 static void every_width(void) {
   enum { DENIED = 35 };
   char* p = shared_object(64, WRITE);
@@ -315,7 +341,7 @@ static void unsupported(void) {
   FAILS(sticky_unshare(p, 8), ENOTSUP);
 }
 
-MAIN(CASE(every_byte), CASE(every_width), CASE(ranges), CASE(who_is_checked), CASE(libc_calls),
-     CASE(large_object), CASE(threads_at_once), CASE(free_drops), CASE(free_returns_memory),
-     CASE(folded_addresses), CASE(scattered_shares), CASE(bad_calls), CASE(goes_on),
-     CASE(follows_a_lock), CASE(checked_by_tags), CASE(unsupported))
+MAIN(CASE(every_byte), CASE(nested), CASE(every_width), CASE(ranges), CASE(who_is_checked),
+     CASE(libc_calls), CASE(large_object), CASE(threads_at_once), CASE(free_drops),
+     CASE(free_returns_memory), CASE(folded_addresses), CASE(scattered_shares), CASE(bad_calls),
+     CASE(goes_on), CASE(follows_a_lock), CASE(checked_by_tags), CASE(unsupported))

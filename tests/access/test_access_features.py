@@ -47,9 +47,10 @@ def setting(request):
     name = request.param
     if name in ("redzone", "alias", "off", "targeted"):
         return Setting(request.getfixturevalue("native"), f"mode={name}", {})
-    if name.endswith("-mprotect"):
-        mode = name.removesuffix("-mprotect")
-        return Setting(request.getfixturevalue("native"), f"mode={mode}", {"WITHOUT_KEYS": 1})
+    mode, _, trap = name.partition("-")
+    if trap in ("keys", "mprotect"):
+        env = {"WITHOUT_KEYS": 1} if trap == "mprotect" else {}
+        return Setting(request.getfixturevalue("native"), f"mode={mode}:watch_registers=0", env)
     arm64 = request.getfixturevalue("arm64")
     return {
         "mte": Setting(arm64, SYNC, {}),
@@ -71,7 +72,7 @@ def cases(names):
 @on("redzone", "alias", "mte")
 @cases(
     "every_byte every_width who_is_checked libc_calls large_object threads_at_once free_drops "
-    "scattered_shares bad_calls ranges"
+    "scattered_shares nested bad_calls ranges"
 )
 def test_permissions(setting, case):
     setting.passes(setting.build(HERE / "permissions.c", "access"), case)
@@ -128,11 +129,11 @@ def test_locks_on_sampled_objects(setting, case):
     setting.passes(setting.build(HERE / "locks.c", "tags"), case, options="sample=1")
 
 
-@on("redzone", "redzone-mprotect", "alias", "alias-mprotect", "mte")
+@on("redzone", "redzone-keys", "redzone-mprotect", "alias", "alias-mprotect", "mte")
 @cases(
     "hundred_at_once every_kind_of_object across_a_border string_functions neighbours "
     "callback_does_things watches_come_and_go timer_signals own_handlers after_fork "
-    "bugs_are_still_found bad_calls"
+    "callback_writes neighbours_do_io neighbours_use_streams own_pages bugs_are_still_found bad_calls"
 )
 def test_watches(setting, case):
     setting.passes(setting.build(HERE / "watches.c"), case)
@@ -143,7 +144,24 @@ def test_watches_on_sampled_objects(setting):
     setting.passes(setting.build(HERE / "watches.c"), "hundred_at_once", options="sample=1")
 
 
-@on("redzone", "redzone-mprotect", "mte")
+@on("redzone", "alias")
+def test_small_watches_use_the_debug_registers_where_the_kernel_lends_them(setting):
+    lent = run(setting.target.compile(HERE / "has_debug_registers.c")).status == 0
+    case = "in_registers" if lent else "registers_refused"
+    setting.passes(setting.build(HERE / "watches.c"), case)
+
+
+@on("redzone")
+def test_small_watches_work_where_the_kernel_refuses_its_registers(setting):
+    setting.passes(setting.build(HERE / "watches.c"), "registers_refused")
+
+
+def test_watches_see_bulk_instructions(kernel):
+    setting = Setting(kernel, SYNC, {})
+    setting.passes(setting.build(HERE / "watches.c"), "bulk_instructions")
+
+
+@on("redzone", "redzone-keys", "redzone-mprotect", "mte")
 def test_watched_accesses_of_many_threads(setting):
     output = setting.run(setting.build(HERE / "watches.c"), "threads").assert_clean().stdout
     counted, made = map(int, output.split(" of "))
@@ -151,7 +169,7 @@ def test_watched_accesses_of_many_threads(setting):
     assert counted == made if has_keys or "mte" in setting.options else 0 < counted <= made
 
 
-@on("redzone", "mte")
+@on("redzone-keys", "mte")
 def test_instructions_set_off_exactly_their_bytes(setting):
     setting.passes(setting.build(HERE / "instructions.c"), "plain")
 
