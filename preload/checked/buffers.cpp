@@ -13,7 +13,8 @@
 namespace sticky::checked {
 namespace {
 
-constexpr size_t kDateSize = 26;  // of asctime
+constexpr size_t kDateSize = 26;                       // of asctime
+[[maybe_unused]] constexpr size_t kMostEntropy = 256;  // getentropy refuses more
 
 // For calls that give 0, not -1, when the text does not fit.
 size_t zero_if_refused(size_t result) { return result == SIZE_MAX ? 0 : result; }
@@ -30,6 +31,16 @@ size_t checked_items(void* items, size_t count, size_t size, const char* call) {
   if (__builtin_mul_overflow(count, size, &total)) total = SIZE_MAX;
   const size_t allowed = check(items, total, Access::write, call);
   return allowed == total ? count : allowed / size;
+}
+
+template <typename Libc>
+int parse_address(const char* call, Libc libc, int family, const char* from, char* to) {
+  char address[16];
+  const int result = libc(family, from, address);
+  const size_t size = result != 1 ? 0 : family == AF_INET ? 4 : sizeof address;
+  if (!fits(to, size, Access::write, call)) return refuse<int>();
+  kMemmove(to, address, size);
+  return result;
 }
 
 // How much of the input counts is known only afterwards.
@@ -74,6 +85,11 @@ size_t convert(const char* call, Libc libc, void* converter, char** from, size_t
 #define GIVES_TERMINAL(name)                                             \
   STICKY_FORTIFIED(int, name, (int file, char* to, size_t bound), bound, \
                    FILLS(text, bound, libc(file, to, bound)))
+#define GIVES_ATTRIBUTES(prefix, File)                                                             \
+  STICKY_CHECKED(ssize_t, prefix##getxattr, (File file, const char* from, char* to, size_t bound), \
+                 FILLS_FROM(ssize_t, counted, bound, libc(file, from, to, bound)))                 \
+  STICKY_CHECKED(ssize_t, prefix##listxattr, (File file, char* to, size_t bound),                  \
+                 FILLS(counted, bound, libc(file, to, bound)))
 #define FORMATS_TIME(name, Char)                                                            \
   STICKY_CHECKED(size_t, name, (Char * to, size_t bound, const Char* from, const tm* time), \
                  zero_if_refused(FILLS_FROM(size_t, text, bound, libc(to, bound, from, time))))
@@ -103,6 +119,12 @@ GIVES_NAME(getdomainname)
 GIVES_NAME(getlogin_r)
 GIVES_TERMINAL(ttyname_r)
 GIVES_TERMINAL(ptsname_r)
+GIVES_ATTRIBUTES(, const char*)
+GIVES_ATTRIBUTES(l, const char*)
+GIVES_ATTRIBUTES(f, int)
+STICKY_CHECKED(int, inet_pton, (int family, const char* from, char* to),
+               check_string(from, call) ? parse_address(call, libc, family, from, to)
+                                        : refuse<int>())
 STICKY_CHECKED(const char*, inet_ntop, (int family, const void* from, char* to, socklen_t bound),
                FILLS(text, bound, libc(family, from, to, bound)))
 STICKY_FORTIFIED(int, getgroups, (int bound, gid_t* to), std::max(bound, 0) * sizeof(gid_t),
@@ -143,6 +165,18 @@ STICKY_CHECKED(int, wctomb, (char* to, wchar_t letter),
 #ifdef STICKY_LIBC_GLIBC
 STICKY_FORTIFIED(size_t, confstr, (int name, char* to, size_t bound), bound,
                  zero_if_refused(FILLS(text, bound, libc(name, to, bound))))
+STICKY_CHECKED(char*, getwd, (char* to), FILLS(text, PATH_MAX, libc(to)))
+STICKY_CHECKED(int, getentropy, (char* to, size_t size),
+               size > kMostEntropy || fits(to, size, Access::write, call) ? libc(to, size)
+                                                                          : refuse<int>())
+STICKY_CHECKED(char*, strerror_r, (int error, char* to, size_t bound),
+               FILLS(text, bound, libc(error, to, bound)))
+STICKY_CHECKED(int, __xpg_strerror_r, (int error, char* to, size_t bound),
+               FILLS(text, bound, libc(error, to, bound)))
+STICKY_CHECKED(size_t, strftime_l,
+               (char* to, size_t bound, const char* from, const tm* time, void* locale),
+               zero_if_refused(FILLS_FROM(size_t, text, bound,
+                                          libc(to, bound, from, time, locale))))
 STICKY_CHECKED(void, qsort_r,
                (void* items, size_t count, size_t size, void* compare, void* context),
                libc(items, checked_items(items, count, size, call), size, compare, context))

@@ -37,6 +37,11 @@ struct Conversion {
   size_t precision = kUnbounded;
   size_t integer_size = 0;
   Type type = Type::unknown;
+
+  [[nodiscard]] bool is_numbered() const {
+    const auto is_position = [](size_t at) { return at != kNowhere && at != kNext; };
+    return is_position(value_at) || is_position(width_at) || is_position(precision_at);
+  }
 };
 
 template <typename Char>
@@ -99,7 +104,7 @@ class Walk {
     for (const Char* at = format; verdict_ != Arguments::reported;) {
       const Conversion conversion = take_conversion(at);
       if (conversion.type == Type::unknown) return *at == 0 ? verdict_ : Arguments::may_read_target;
-      if (conversion.value_at != kNext) return through_numbered(format);
+      if (conversion.is_numbered()) return through_numbered(format);
       if (conversion.width_at != kNowhere) next(Type::word);
       const uintptr_t precision = conversion.precision_at != kNowhere ? next(Type::word) : 0;
       check_one(conversion, precision, next(conversion.type));
@@ -180,7 +185,8 @@ class Walk {
   STICKY_INLINE void check_text(const Letter* text, size_t bound) {
     const size_t allowed = room_for(text, bound, Access::read);
     if (allowed == kUnbounded) return;
-    if (target_ - address_of(text) < bytes_of<Letter>(allowed))
+    const size_t distance = (target_ - address_of(text)) / sizeof(Letter);
+    if (distance < allowed && length_within(text, std::min(distance, bound)) == distance)
       verdict_ = Arguments::may_read_target;
     if (bound > allowed && !measure_in_object(text, allowed, call_).in_bounds) {
       verdict_ = Arguments::reported;

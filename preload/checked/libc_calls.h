@@ -34,7 +34,8 @@ inline constexpr auto kLibcNames = std::to_array<const char*>({
     "ttyname_r", "ptsname_r", "getgroups", "getrandom", "inet_ntop", "poll", "ppoll", "epoll_wait",
     "epoll_pwait", "qsort", "strftime", "wcsftime", "asctime_r", "ctime_r", "strxfrm", "wcsxfrm",
     "iconv", "mbstowcs", "wcstombs", "mbsrtowcs", "wcsrtombs", "mbsnrtowcs", "wcsnrtombs",
-    "wcrtomb", "wctomb",
+    "wcrtomb", "wctomb", "inet_pton", "getxattr", "lgetxattr", "fgetxattr", "listxattr",
+    "llistxattr", "flistxattr",
     // formatting.cpp and scanning.cpp
     "vsprintf", "vsnprintf", "vswprintf", "vprintf", "vfprintf", "vdprintf", "vasprintf",
     "vwprintf", "vfwprintf", "vscanf", "vfscanf", "vsscanf", "vwscanf", "vfwscanf", "vswscanf",
@@ -43,6 +44,7 @@ inline constexpr auto kLibcNames = std::to_array<const char*>({
     "__isoc23_strtoul", "__isoc23_strtoll", "__isoc23_strtoull", "pread64", "preadv64", "preadv2",
     "preadv64v2", "pwrite64", "pwritev64", "pwritev2", "pwritev64v2", "fgetws_unlocked",
     "fputws_unlocked", "__getdelim", "confstr", "__wcrtomb_chk", "__wctomb_chk",
+    "gets", "getwd", "getentropy", "strerror_r", "__xpg_strerror_r", "strftime_l",
     "qsort_r", "vsyslog", "obstack_vprintf",
     "register_printf_specifier", "register_printf_function", "register_printf_modifier",
     "__vsprintf_chk", "__vsnprintf_chk", "__vswprintf_chk", "__vprintf_chk", "__vfprintf_chk",

@@ -16,3 +16,4 @@ preload_sources += files(
 
 # Whatever these files define under one of libc's names. All else in them is hidden or mangled.
 exported_symbols += ['[a-z]*', '__*_chk', '__isoc*', '__getdeli[m]', '__memcmpe[q]']
+exported_symbols += ['__xpg_*']

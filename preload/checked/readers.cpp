@@ -1,8 +1,8 @@
 // Calls that only read: strlen, strcmp, memchr and their kin. Programs make so many of them that
 // they are checked only when asked for, and otherwise go straight on to libc.
 //
-// A search is checked once it has ended, since only then is it known how far it went. Its result is
-// not handed back before that, except under on_error=log.
+// A search in a string is checked once it has ended, since only then is it known how far it went.
+// Its result is not handed back before that, except under on_error=log.
 #include "string_length.h"
 
 namespace sticky::checked {
@@ -39,6 +39,16 @@ void searched_for(const Char* text, const Char* found, const Char* wanted, const
   searched(text, found, call, measure(wanted, kUnbounded, call).length);
 }
 
+template <typename Item, typename Libc>
+STICKY_INLINE const Item* find_item(const Item* items, int item, size_t count, Libc libc,
+                                    const char* call) {
+  const size_t allowed = std::min(count, room_for(items, count, Access::read));
+  const Item* const found = libc(items, item, allowed);
+  if (STICKY_UNLIKELY(found == nullptr && allowed < count))
+    report_excess(items, bytes_of<Item>(allowed + 1), Access::read, call);
+  return found;
+}
+
 // `within` is the comparison that takes a bound. It decides, unless the texts are equal for as long
 // as both may be read.
 template <typename Char, typename Within>
@@ -56,11 +66,11 @@ STICKY_INLINE int compare(const Char* first, const Char* second, size_t bound, W
 // Reads a number with `parse(&end)`, and checks up to the character that ended it.
 template <typename Parse>
 auto number(const char* text, char** end, const char* call, Parse parse) {
-  char* last = const_cast<char*>(text);
-  const auto result = parse(end != nullptr ? end : &last);
-  // With a bad base there is no end.
-  const size_t length = (end != nullptr ? *end : last) - text;
-  reads(text, length < kGiB ? length + 1 : 0, call);
+  char* last = nullptr;
+  const auto result = parse(&last);
+  if (last == nullptr) return result;  // the base is bad
+  reads(text, last - text + 1, call);
+  if (end != nullptr) *end = last;
   return result;
 }
 
@@ -79,19 +89,19 @@ auto number(const char* text, char** end, const char* call, Parse parse) {
     return LibcCall<result parameters>(#next).known() arguments;            \
   }
 // The checks come after the call, and see what it has `found`.
-#define SEARCH_AS(next, result, name, parameters, arguments, ...)                                \
-  READER_AS(next, result, name, parameters, arguments, auto found = libc arguments; __VA_ARGS__; \
+#define SEARCH(result, name, parameters, arguments, ...)                                         \
+  READER_AS(name, result, name, parameters, arguments, auto found = libc arguments; __VA_ARGS__; \
             return found)
-#define SEARCH(result, name, ...) SEARCH_AS(name, result, name, __VA_ARGS__)
 // The checks come first.
 #define READER(result, name, parameters, arguments, ...) \
   READER_AS(name, result, name, parameters, arguments, __VA_ARGS__; return libc arguments)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these take types
-#define LENGTHS(Char, whole, bounded)                                             \
-  SEARCH(size_t, whole, (const Char* text), (text), reads(text, found + 1, call)) \
-  SEARCH(size_t, bounded, (const Char* text, size_t bound), (text, bound),        \
-         reads(text, std::min(found + 1, bound), call))
+#define LENGTHS(Char, whole, bounded)                                                  \
+  READER_AS(whole, size_t, whole, (const Char* text), (text),                          \
+            return measure(text, kUnbounded, call).length)                             \
+  READER_AS(bounded, size_t, bounded, (const Char* text, size_t bound), (text, bound), \
+            return measure(text, bound, call).length)
 #define COMPARISONS(Char, whole, bounded)                                                       \
   READER_AS(bounded, int, bounded, (const Char* a, const Char* b, size_t bound), (a, b, bound), \
             return compare(a, b, bound, libc, call))                                            \
@@ -104,15 +114,15 @@ auto number(const char* text, char** end, const char* call, Parse parse) {
                                             check_count(b, count, Access::read, call));   \
             const int result = libc(a, b, allowed);                                       \
             return result != 0 ? result : int{allowed != count})
-#define FINDS_FIRST(next, name, Char)                                                \
-  SEARCH_AS(next, const Char*, name, (const Char* text, int letter), (text, letter), \
-            searched(text, found, call))
-#define FINDS_LAST(next, name, Char)                                                 \
-  SEARCH_AS(next, const Char*, name, (const Char* text, int letter), (text, letter), \
-            check_string(text, call))
-#define FINDS_ITEM(name, Item)                                                                 \
-  SEARCH(const Item*, name, (const Item* items, int item, size_t count), (items, item, count), \
-         reads(items, found != nullptr ? found - items + 1 : count, call))
+#define FINDS_FIRST(name, Char)                                             \
+  SEARCH(const Char*, name, (const Char* text, int letter), (text, letter), \
+         searched(text, found, call))
+#define FINDS_LAST(name, Char)                                              \
+  READER(const Char*, name, (const Char* text, int letter), (text, letter), \
+         check_string(text, call))
+#define FINDS_ITEM(name, Item)                                                    \
+  READER_AS(name, const Item*, name, (const Item* items, int item, size_t count), \
+            (items, item, count), return find_item(items, item, count, libc, call))
 #define FINDS_TEXT(name, Char)                                                      \
   SEARCH(const Char*, name, (const Char* text, const Char* wanted), (text, wanted), \
          searched_for(text, found, wanted, call))
@@ -137,16 +147,14 @@ COMPARISONS(wchar_t, wcscmp, wcsncmp)
 BLOCK_COMPARISON(memcmp, memcmp, char)
 BLOCK_COMPARISON(memcmp, bcmp, char)
 BLOCK_COMPARISON(wmemcmp, wmemcmp, wchar_t)
-SEARCH(int, strcoll, (const char* a, const char* b), (a, b), check_string(a, call),
+READER(int, strcoll, (const char* a, const char* b), (a, b), check_string(a, call),
        check_string(b, call))
 
-FINDS_FIRST(strchr, strchr, char)
-FINDS_FIRST(strchr, index, char)
-FINDS_FIRST(strchrnul, strchrnul, char)
-FINDS_FIRST(wcschr, wcschr, wchar_t)
-FINDS_LAST(strrchr, strrchr, char)
-FINDS_LAST(strrchr, rindex, char)
-FINDS_LAST(wcsrchr, wcsrchr, wchar_t)
+FINDS_FIRST(strchr, char)
+FINDS_FIRST(strchrnul, char)
+FINDS_FIRST(wcschr, wchar_t)
+FINDS_LAST(strrchr, char)
+FINDS_LAST(wcsrchr, wchar_t)
 FINDS_ITEM(memchr, char)
 FINDS_ITEM(wmemchr, wchar_t)
 SEARCH(const char*, memrchr, (const char* bytes, int byte, size_t size), (bytes, byte, size),
@@ -180,7 +188,8 @@ READER_AS(strtod, double, strtod, (const char* text, char** end), (text, end),
 
 #ifdef STICKY_LIBC_GLIBC
 BLOCK_COMPARISON(memcmp, __memcmpeq, char)
-FINDS_FIRST(rawmemchr, rawmemchr, char)
+READER_AS(rawmemchr, const char*, rawmemchr, (const char* bytes, int byte), (bytes, byte),
+          return find_item(bytes, byte, kUnbounded, STICKY_NEXT(memchr), call))
 PARSES(long, __isoc23_strtol)
 PARSES(long, __isoc23_strtoll)
 PARSES(unsigned long, __isoc23_strtoul)

@@ -1,13 +1,11 @@
-// fread, fgets, fgetws and getline. Where the bound reaches past the object, they read what fits
+// fread, fgets, getline and their kin. Where the bound reaches past the object, they read what fits
 // and then look whether the stream has more. Under on_error=log the rest stays in the stream.
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cwchar>
 
-#include "bounds.h"
-#include "cleanup.h"
-#include "libc_calls.h"
+#include "io_vectors.h"
 
 namespace sticky::checked {
 namespace {
@@ -62,7 +60,8 @@ size_t read_block(const char* call, BlockCall libc, void* buffer, size_t size, s
                   FILE* stream) {
   const size_t total = size * count;  // wraps round, as in libc
   const size_t allowed = room(buffer, total, Access::write);
-  if (STICKY_LIKELY(total <= allowed)) return libc(buffer, size, count, stream);
+  if (STICKY_LIKELY(total <= allowed))
+    return transfer_items(libc, buffer, size, count, stream, Access::write);
   return read_block_generously(call, libc, buffer, allowed, stream) / size;
 }
 
@@ -113,6 +112,32 @@ Char* read_line(const char* call, LineCall<Char> libc, Char* line, int bound, FI
   }
   return result.failed ? nullptr : line;
 }
+
+#ifdef STICKY_LIBC_GLIBC
+// gets has no bound, and drops the newline.
+char* read_bare_line(const char* call, char* line, size_t capacity) {
+  const size_t allowed = room(line, SIZE_MAX, Access::write);
+  const size_t space = std::min(allowed, capacity);
+  if (space == kUnbounded) return LibcCall<char*(char*)>("gets")(line);
+  size_t length = 0;
+  {
+    const LockedStream lock(stdin);
+    for (char letter = 0;; line[length++] = letter) {
+      const bool ended = !take(stdin, letter);
+      if (ended && (length == 0 || feof(stdin) == 0)) return nullptr;
+      if (length == space) break;
+      if (ended || letter == '\n') {
+        line[length] = 0;
+        return line;
+      }
+    }
+  }
+  if (space == allowed) report_excess(line, space + 1, Access::write, call);
+  fortify(space + 1, capacity);
+  if (space > 0) line[space - 1] = 0;
+  return space > 0 ? line : nullptr;
+}
+#endif
 
 // Whether getline's buffer is as large as its caller says.
 bool is_as_stated(char* const* line, const size_t* bound) {
@@ -167,6 +192,7 @@ STICKY_CHECKED(ssize_t, getline, (char** line, size_t* bound, FILE* stream),
 READS_DELIMITED(getdelim)
 
 #ifdef STICKY_LIBC_GLIBC
+STICKY_OWN(char*, gets, (char* to), read_bare_line(call, to, capacity))
 READS_LINE(fgetws_unlocked, wchar_t)
 READS_DELIMITED(__getdelim)  // what getline is in optimised code
 #endif

@@ -1,6 +1,7 @@
 /* Calls that look wrong but stay inside their objects, and other corners. Prints all that a program
  * could notice, to be compared with a run on glibc. */
 #define _GNU_SOURCE
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -23,9 +24,13 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
+#include <sys/xattr.h>
+#include <time.h>
 #include <wchar.h>
 
 #include "expect.h"
+
+char* gets(char*);
 
 static char* object;
 static size_t object_size;
@@ -195,6 +200,10 @@ static void formats(void) {
   SHOW(snprintf(fresh(10), 1000, "ab%2147483648d", 1));
   strcpy(fresh(8), "abc");
   SHOW(sprintf(object, "%2$s-%1$d", 123, object));
+  SHOW(snprintf(fresh(20), 99, "%*1$d|%s", 3, "x", end));
+  strcpy(fresh(20), "abc");
+  SHOW(sprintf(object + 3, "%.3s%.1s", object, object));
+  SHOW(sprintf(object + 9, "%s", object));
   EXPECT(register_printf_specifier('b', print_pair, describe_pair) == 0);
   SHOW(snprintf(fresh(20), 99, "%b %s", 1, end, "x") > 0 && memset(object, 0, 20));
   EXPECT(register_printf_specifier('Y', print_pair, describe_pair) == 0);
@@ -220,6 +229,45 @@ static void scans(void) {
   SHOW(fscanf(stream, "%99s ", fresh(5)));
   SHOW(fscanf(stream, "%99c", fresh(3)));
   SHOW(fscanf(stream, "%s", fresh(1)));
+}
+
+static void readers(void) {
+  char* const digits = strcpy(fresh(3), "12");
+  char* end = digits + 100;
+  SHOW(strtol(digits, &end, 99) + (end - digits));
+  SHOW(strtol(digits, &end, 0) + (end - digits));
+  SHOW(strtod(digits + 2, &end) + (end - digits));
+  char* const raw = memcpy(fresh(3), "a,c", 3);
+  SHOW(strncmp(raw, "a,c", 3) + strnlen(raw, 3) + strspn(raw, "a") + strcspn(raw, ","));
+  SHOW(strcmp(raw, "a,b and more") > 0 && strncasecmp("A,D", raw, 99) > 0);
+  SHOW(offset(memchr(raw, 'c', SIZE_MAX)) + offset(strchr(raw, 'c')) + offset(strstr(raw, ",c")));
+  SHOW(memcmp(raw + 3, raw + 3, 0) + strncmp(raw + 3, "x", 0) + (memchr(raw + 3, 0, 0) != NULL));
+  SHOW(*strndup(raw, 3) + atoi(memcpy(raw, "7 x", 3)));
+}
+
+static void names(void) {
+  SHOW(inet_pton(AF_INET6, "not an address", fresh(1)));
+  SHOW(inet_pton(-1, "1.2.3.4", fresh(1)));
+  SHOW(getentropy(fresh(1), 1000));
+  SHOW(strerror_r(EDOM, fresh(1), 100) != object);
+  SHOW(strftime(fresh(1), 100, "", &(struct tm){0}));
+  SHOW(readlink("/", fresh(1), 100));
+  SHOW(ttyname_r(-1, fresh(1), 100));
+  SHOW(getgroups(0, fresh(1)));
+  SHOW(confstr(-1, fresh(1), 100));
+  SHOW(gethostname(fresh(HOST_NAME_MAX + 1), 1000));
+  SHOW(getdomainname(fresh(HOST_NAME_MAX + 1), 1000));
+  /* A file system without attributes fails these calls, with and without the checks. */
+  const int file = open("attributes", O_RDWR | O_CREAT, 0600);
+  fsetxattr(file, "user.a", "value", 5, 0);
+  SHOW(getxattr("attributes", "user.a", fresh(5), 1000));
+  SHOW(lgetxattr("attributes", "user.none", fresh(1), 1000));
+  SHOW(flistxattr(file, fresh(500), 1000));
+  EXPECT(dup2(file_with("fits\n\nend", 9), 0) == 0);
+  SHOW(gets(fresh(5)) != NULL);
+  SHOW(gets(fresh(1)) != NULL);
+  SHOW(gets(fresh(4)) != NULL);
+  SHOW(gets(object + 4) != NULL);
 }
 
 /* What crash reporters and checkpointers do, to memory that is all on the heap. */
@@ -352,6 +400,8 @@ int main(int argc, char** argv) {
   PART(streams);
   PART(formats);
   PART(scans);
+  PART(readers);
+  PART(names);
   PART(dumps);
   PART(sandbox);
   PART(copies);
