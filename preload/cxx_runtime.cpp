@@ -81,3 +81,9 @@ void* begin_catch(void* exception) {
 void end_catch() { require<decltype(end_catch)>("__cxa_end_catch")(); }
 
 }  // namespace sticky::preload
+
+#if defined(__GLIBCXX__)
+// Without optimisation, string_view keeps calls of this that can never happen. It is not exported.
+// NOLINTNEXTLINE(cert-dcl58-cpp)
+void std::__throw_out_of_range_fmt(const char* /*format*/, ...) { __builtin_trap(); }
+#endif
