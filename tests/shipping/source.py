@@ -19,6 +19,14 @@ def copy_source(copy: Path) -> Path:
     return copy
 
 
+def commit_source(copy: Path) -> Path:
+    git = ["git", "-c", "user.name=Test Suite", "-c", "user.email=tests@example.org"]
+    copy_source(copy)
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
+        run(*git, *command, cwd=copy).check()
+    return copy
+
+
 def library_variant(place: Path, *setup_args: str) -> Path:
     """Installs the library once, and returns the prefix.
 

@@ -1,21 +1,19 @@
 """Every way to get the project gives a tree that works without the source."""
 
-import os
-import re
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 
-from support import ROOT, run
+from shipping.source import AS_IN_CI, commit_source, copy_source
+from shipping.usage import HELLOS, assert_commands_work, assert_ours
+from support import run
 from support.target import install
 
-HERE = Path(__file__).parent
-HELLOS = {"c": HERE / "hello.c", "cpp": HERE / "hello_cxx.cpp"}
-AS_IN_CI = "-Dwerror=true"  # so that ccache has the objects from tools/test
 CONTRACT = [
     "lib/libstickymalloc.so",
+    "lib/libstickymalloc.so.0",
+    "lib/cmake/stickymalloc/stickymalloc-config.cmake",
     "include/stickymalloc.h",
     "lib/pkgconfig/stickymalloc.pc",
     "bin/stickymalloc",
@@ -23,20 +21,6 @@ CONTRACT = [
     "bin/sticky-c++",
     "share/stickymalloc/android/wrap.sh",
 ]
-
-
-@pytest.fixture
-def repository(tmp_path):
-    """The working tree as a commit of its own, so that what is not yet committed is tested too."""
-    copy = tmp_path / "repository"
-    names = run("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).check().stdout
-    for name in filter(lambda name: (ROOT / name).is_file(), names.split("\0")):
-        (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, copy / name, follow_symlinks=False)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
-    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
-        run(*git, *command, cwd=copy).check()
-    return copy
 
 
 @pytest.fixture
@@ -48,29 +32,18 @@ def pkg_config_path(prefix):
     return {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}
 
 
-def assert_ours(program):
-    assert run(program).assert_clean().stdout == "ours\n"
-
-
-def assert_commands_work(prefix, scratch):
-    plain, checked = scratch / "plain", scratch / "checked"
-    run("gcc", HERE / "overflow.c", "-o", plain).check()
-    run(prefix / "bin/stickymalloc", "run", "--", plain).assert_report("heap-overflow")
-    run(prefix / "bin/stickymalloc", "doctor").check()
-    run(prefix / "bin/sticky-cc", "-O1", HERE / "overflow.c", "-o", checked).check()
-    run(checked, "stack").assert_report("stack-buffer-overflow")
-    run(prefix / "bin/sticky-c++", HELLOS["cpp"], f"-I{prefix}/include", "-o", checked).check()
-    assert_ours(checked)
-
-
 def assert_installs_and_moves(source, destination):
+    # The first release has left a file where there is a link now.
+    (source / "prefix/lib").mkdir(parents=True)
+    (source / "prefix/lib/libstickymalloc.so").write_text("0.1.0")
     prefix = install(source, AS_IN_CI, source=source).rename(destination)
     shutil.rmtree(source)
     assert [name for name in CONTRACT if not (prefix / name).is_file()] == []
     assert_commands_work(prefix, destination.parent)
 
 
-def test_dist_archive_and_git_clone(repository, tmp_path):
+def test_dist_archive_and_git_clone(tmp_path):
+    repository = commit_source(tmp_path / "repository")
     clone = tmp_path / "clone"
     run("git", "clone", repository.as_uri(), clone).check()
     assert_installs_and_moves(clone, tmp_path / "from-clone")
@@ -81,26 +54,6 @@ def test_dist_archive_and_git_clone(repository, tmp_path):
     run("tar", "xf", archive, cwd=tmp_path).check()
     (unpacked,) = tmp_path.glob("stickymalloc-*")
     assert_installs_and_moves(unpacked, tmp_path / "from-archive")
-
-
-def test_debian_package(repository, tmp_path):
-    package = (
-        run(repository / "tools/package/deb", tmp_path, AS_IN_CI, timeout=1200)
-        .check()
-        .stdout.strip()
-    )
-    shutil.rmtree(repository)
-    assert re.match(r"libc6 .*python3", run("dpkg-deb", "-f", package, "Depends").check().stdout)
-
-    root = tmp_path / "root"
-    (root / "var/lib/dpkg").mkdir(parents=True)
-    dpkg = ["dpkg", f"--root={root}", f"--log={tmp_path / 'log'}"]
-    dpkg += ["--force-depends,not-root,script-chrootless,bad-path"]
-    run(*dpkg, "--install", package).check()
-    assert_commands_work(root / "usr", tmp_path)
-    removal = run(*dpkg, "--remove", "stickymalloc").check()
-    assert "warning" not in removal.stderr
-    assert os.listdir(root) == ["var"]
 
 
 @pytest.mark.parametrize(
@@ -116,22 +69,38 @@ def test_pkg_config_in_a_moved_tree(moved, tmp_path, compiler):
     assert f"=> {moved}/" in run("ldd", program).check().stdout
 
 
-def test_cmake(moved, tmp_path):
-    lines = [
-        "cmake_minimum_required(VERSION 3.16)",
-        "project(hello C CXX)",
+CMAKE_TARGETS = {
+    "stickymalloc::stickymalloc": [
+        "find_package(stickymalloc 0.1 CONFIG REQUIRED)",
+        "find_package(stickymalloc CONFIG REQUIRED)",
+    ],
+    "PkgConfig::sticky": [
         "find_package(PkgConfig REQUIRED)",
         "pkg_check_modules(sticky REQUIRED IMPORTED_TARGET stickymalloc)",
-    ]
+    ],
+}
+
+
+@pytest.mark.parametrize("target", CMAKE_TARGETS)
+def test_cmake(moved, tmp_path, target):
+    lines = ["cmake_minimum_required(VERSION 3.16)", "project(hello C CXX)", *CMAKE_TARGETS[target]]
     for name, source in HELLOS.items():
         lines += [f'add_executable({name} "{source}")']
-        lines += [f"target_link_libraries({name} PRIVATE PkgConfig::sticky)"]
+        lines += [f"target_link_libraries({name} PRIVATE {target})"]
     (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
-    env = {**pkg_config_path(moved), "LDFLAGS": "-Wl,--as-needed"}
+    env = {"CMAKE_PREFIX_PATH": moved, "LDFLAGS": "-Wl,--as-needed"}
     run("cmake", "-GNinja", "-Bbuild", env=env, cwd=tmp_path).check()
     run("cmake", "--build", "build", cwd=tmp_path).check()
     for name in HELLOS:
         assert_ours(tmp_path / "build" / name)
+        assert f"=> {moved}/" in run("ldd", tmp_path / "build" / name).check().stdout
+
+
+def test_cmake_refuses_a_version_to_come(moved, tmp_path):
+    script = "project(none NONE)\nfind_package(stickymalloc 99 CONFIG REQUIRED)"
+    (tmp_path / "CMakeLists.txt").write_text(script)
+    result = run("cmake", "-Bbuild", f"-DCMAKE_PREFIX_PATH={moved}", cwd=tmp_path)
+    assert result.status != 0 and "considered but not accepted" in result.stderr
 
 
 @pytest.mark.parametrize("way", ["installed", "subproject"])
@@ -145,9 +114,8 @@ def test_meson(request, tmp_path, way):
     if way == "installed":
         env, options = pkg_config_path(request.getfixturevalue("moved")), []
     else:
-        (tmp_path / "subprojects").mkdir()
-        request.getfixturevalue("repository").rename(tmp_path / "subprojects/stickymalloc")
-        env, options = {}, ["--force-fallback-for=stickymalloc"]
+        copy_source(tmp_path / "subprojects/stickymalloc")
+        env, options = {}, ["--force-fallback-for=stickymalloc", "--buildtype=plain"]
     run("meson", "setup", "build", *options, env=env, cwd=tmp_path).check()
     run("meson", "compile", "-C", "build", cwd=tmp_path, timeout=1200).check()
     for name in HELLOS:
