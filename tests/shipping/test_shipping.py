@@ -20,6 +20,7 @@ CONTRACT = [
     "bin/sticky-cc",
     "bin/sticky-c++",
     "share/stickymalloc/android/wrap.sh",
+    "share/stickymalloc/gdb/sticky.py",
 ]
 
 
