@@ -34,5 +34,4 @@ void android_set_abort_message(const char* message) { dprintf(1, "abort message:
 void* marked_block(size_t size) __attribute__((alias("malloc")));
 
 /* bionic allocates before any other constructor runs. */
-char* strdup(const char* text);
-__attribute__((constructor)) static void start(void) { EXPECT(strdup("") != NULL); }
+__attribute__((constructor)) static void start(void) { EXPECT(malloc(1) != NULL); }

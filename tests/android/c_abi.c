@@ -37,8 +37,10 @@ static void* use_heap(void* handed_over) {
 
 static void use_everything(void) {
   EXPECT(malloc(SIZE_MAX / 2) == NULL && errno == ENOMEM && calloc(SIZE_MAX / 2, 3) == NULL);
-  struct sigaction action;
-  EXPECT(sigaction(SIGSEGV, NULL, &action) == 0 && action.sa_handler == SIG_DFL);
+  /* Our handler is hidden. On bionic, debuggerd's stands for both. */
+  struct sigaction ours, other;
+  EXPECT(sigaction(SIGSEGV, NULL, &ours) == 0 && sigaction(SIGFPE, NULL, &other) == 0);
+  EXPECT(ours.sa_handler == other.sa_handler);
 
   pthread_t threads[4];
   for (int i = 0; i < 4; i++) EXPECT(pthread_create(&threads[i], NULL, use_heap, malloc(50)) == 0);
@@ -58,9 +60,23 @@ static void use_everything(void) {
   }
 }
 
+/* A handle on libc leads to our functions too. */
+static void use_libcs_names(void) {
+  void* const libc = dlopen("libc.so", RTLD_NOW);
+  if (libc == NULL) return; /* glibc has another name */
+  void* (*libc_malloc)(size_t) = dlsym(libc, "malloc");
+  void* (*libc_realloc)(void*, size_t) = dlsym(libc, "realloc");
+  void (*libc_free)(void*) = dlsym(libc, "free");
+  libc_free(libc_realloc(malloc(10), 1000));
+  void* const block = libc_malloc(33);
+  EXPECT(remaining(block) == 33);
+  free(block);
+}
+
 int main(int argc, char** argv) {
   EXPECT(remaining = dlsym(RTLD_DEFAULT, "sticky_remaining"));
   use_everything();
+  use_libcs_names();
   char* volatile small = malloc(13);
   char* volatile large = malloc(1 << 20);
   const char* const mistake = argc > 1 ? argv[1] : "";

@@ -28,10 +28,10 @@ APP_SYSTEM_CALLS = """
 # headers choose). Weak references may stay unmet.
 BIONIC_NAMES = """
     __errno_location __environ __cxa_atexit __stack_chk_fail _longjmp _setjmp
-    android_set_abort_message dl_iterate_phdr dladdr dlclose dlerror dlopen dlsym environ feof fgetc fgetwc
-    flockfile fprintf funlockfile getauxval memchr memcmp pthread_key_create pthread_self
-    pthread_setspecific stderr strcmp strlen strnlen syslog ungetc ungetwc wcslen wcsnlen
-    exit
+    android_set_abort_message dl_iterate_phdr dladdr dlclose dlerror dlopen dlsym environ exit
+    feof fgetc fgetwc flockfile fprintf funlockfile getauxval memchr memcmp pthread_key_create
+    pthread_self pthread_setspecific stderr strcmp strlen strnlen syslog ungetc ungetwc wcslen
+    wcsnlen
 """
 
 
@@ -42,10 +42,10 @@ def bionic(session_dir: Path) -> Target:
     return Target(prefix, session_dir / "programs")
 
 
-def run_app(bionic: Target, *words: str) -> Result:
+def run_app(bionic: Target, *words: str, options: str = "") -> Result:
     libc = bionic.compile(HERE / "bionic_stand_in.c", "-shared", "-fPIC", "-Wl,-soname,libc.so")
     app = bionic.compile(HERE / "bionic_app.c", "-Wno-free-nonheap-object", libc)
-    return bionic.run(app, *words, env={"LD_PRELOAD": f"{bionic.library}:{libc}"})
+    return bionic.run(app, *words, options=options, env={"LD_PRELOAD": f"{bionic.library}:{libc}"})
 
 
 def test_it_imports_only_what_bionic_has(bionic: Target) -> None:
@@ -55,8 +55,9 @@ def test_it_imports_only_what_bionic_has(bionic: Target) -> None:
     assert imported - set(BIONIC_NAMES.split()) == set()
 
 
-def test_mallopt_mallinfo_and_marked_pointers(bionic: Target) -> None:
-    said = run_app(bionic).assert_clean().stdout.splitlines()
+@pytest.mark.parametrize("options", ["sample=0", "sample=1"])
+def test_mallopt_mallinfo_dlsym_and_marked_pointers(bionic: Target, options: str) -> None:
+    said = run_app(bionic, options=options).assert_clean().stdout.splitlines()
     assert said == ["libc sets -204 to 0", "tagging level: 1", "libc frees a marked block"]
 
 

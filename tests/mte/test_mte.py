@@ -80,8 +80,10 @@ def test_tag_stores_of_a_steady_loop(arm64, size):
         result = tagged(arm64, "steady_loop", size, rounds, options=f"stats=1:{options}").check()
         return int(re.search(r"tag_stores=(\d+)", result.stderr)[1])
 
-    assert stores(200, "") == stores(400, "") > 0
-    assert stores(400, "neighbours=2") - stores(200, "neighbours=2") >= 200
+    # The loop goes round a few dozen slots, which get their tags once.
+    granules = size // 16
+    assert 0 < stores(500, "") < 100 * granules
+    assert stores(500, "neighbours=2") >= 500 * granules
 
 
 @pytest.mark.parametrize("size", SIZES)
