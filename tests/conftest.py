@@ -20,14 +20,23 @@ os.environ["CCACHE_NOHASHDIR"] = "1"
 KERNEL = os.environ.get("STICKY_TEST_KERNEL")
 # The Debian releases whose glibc is tried beside this machine's. tools/test-glibcs names more.
 GLIBCS = os.environ.get("STICKY_TEST_GLIBCS", "bullseye trixie").split()
+# tools/test --quick sets this. Only the tests that need no other build and no emulator then run.
+QUICK = os.environ.get("STICKY_TEST_QUICK")
+
+
+def uses_arm64(item: pytest.Function) -> bool:
+    """Some tests ask for the fixture only when they run, for a mode that is in their name."""
+    return "emulated" in item.fixturenames or bool(re.search(r"(?<!no-)\bmte\b", item.name))
+
+
+def is_quick(item: pytest.Function) -> bool:
+    elsewhere = {"built_by_clang", *GLIBCS} & {*item.fixturenames, *re.split(r"\W", item.name)}
+    return not (elsewhere or uses_arm64(item))
 
 
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
-    def uses_arm64(item: pytest.Function) -> bool:
-        return "emulated" in item.fixturenames or bool(re.search(r"(?<!no-)\bmte\b", item.name))
-
-    if KERNEL:
-        items[:] = filter(uses_arm64, items)
+    if KERNEL or QUICK:
+        items[:] = filter(uses_arm64 if KERNEL else is_quick, items)
 
 
 def installed_tree(variable: str, directory: Path, *setup_args: str) -> Path:
