@@ -25,6 +25,8 @@ ADDED_FLAGS = {
 
 
 def build(source, output, **env):
+    # debhelper changes HOME, and would so hide the cache.
+    env["CCACHE_DIR"] = run("ccache", "--get-config", "cache_dir").check().stdout.strip()
     done = run(source / "tools/package/deb", output, env={**ADDED_FLAGS, **env}, timeout=2400)
     assert sorted(map(Path, done.check().stdout.splitlines())) == sorted(output.glob("*.deb"))
 
@@ -69,10 +71,13 @@ def test_install_use_and_remove(built, tmp_path):
     assert os.listdir(root) == ["var"]
 
 
-def test_debug_symbols_fit_the_library(built, packaged):
+def test_debug_symbols_fit_the_library(built, packaged, tmp_path):
     build_id = re.findall(r"Build ID: (..)(\w+)", run("readelf", "-n", packaged.library).stdout)[0]
-    files = run("dpkg-deb", "-c", package(built, "libstickymalloc0-dbgsym")).check().stdout
-    assert "/.build-id/{}/{}.debug".format(*build_id) in files
+    run("dpkg-deb", "-x", package(built, "libstickymalloc0-dbgsym"), tmp_path).check()
+    symbols = tmp_path / "usr/lib/debug/.build-id/{}/{}.debug".format(*build_id)
+    # The build's own folder in them would make two builds differ.
+    units = run("readelf", "--debug-dump=info", "--dwarf-depth=1", symbols).stdout
+    assert set(re.findall(r"DW_AT_comp_dir.*: (.*)", units)) == {"./build"}
 
 
 def test_lintian_finds_no_error(built):
