@@ -48,6 +48,7 @@ size_t room_in_general(uintptr_t pointer, size_t wanted, Access access) {
   if (!checks_are_on()) return kUnbounded;
   const size_t bytes = heap::remaining(pointer);
   if (bytes == heap::kNotOurs) return runtime::room_in_global(pointer).value_or(kUnbounded);
+  if (wanted != 0) heap::log_if_tolerated(pointer, 0, access, nullptr);
   if (!access::in_use()) return bytes;
   const size_t asked = std::min(bytes, wanted);
   const size_t permitted = access::permitted(pointer, asked, access == Access::write);
@@ -57,6 +58,7 @@ size_t room_in_general(uintptr_t pointer, size_t wanted, Access access) {
 size_t check_in_general(const void* pointer, size_t size, Access access, const char* call) {
   if (size == 0 || (only_permissions_detour() && is_plainly_permitted(pointer, size, access)))
     return size;
+  if (checks_are_on()) heap::log_if_tolerated(address_of(pointer), size, access, call);
   const size_t allowed = room_in_general(address_of(pointer), size, access);
   if (allowed == kUnbounded) {
     return report_if_running_in(address_of(pointer), size, access, call) ? 0 : size;

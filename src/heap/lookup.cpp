@@ -53,9 +53,22 @@ size_t remaining(uintptr_t pointer) {
   if (const size_t bytes = remaining_if_simple(pointer)) return bytes;
   if (span_holding(pointer) == nullptr) return kNotOurs;
   Object object;
-  if (!find(pointer, object) || object.freed || !tags_agree(pointer, object)) return 0;
-  const size_t offset = tag::untagged(pointer) - tag::untagged(object.start);
-  return offset < object.size ? object.size - offset : 0;
+  if (!find(pointer, object) || (object.freed && object.use != Use::tolerated) ||
+      !tags_agree(pointer, object)) {
+    return 0;
+  }
+  const size_t offset = tag::untagged(pointer) - tag::untagged(object.start) + object.pad;
+  const size_t size = object.size + (size_t{2} * object.pad);
+  return offset < size ? size - offset : 0;
+}
+
+void log_if_tolerated(uintptr_t pointer, size_t length, report::Access access, const char* call) {
+  const Span* const span = span_holding(pointer);
+  if (span == nullptr || span->kind != SpanKind::fenced) return;
+  const auto& object = static_cast<const Fenced&>(*span);
+  if (object.use != Use::tolerated || remaining(pointer) < std::max<size_t>(length, 1)) return;
+  report::Fault fault{.access = access, .found_by = call};
+  if (diagnose(pointer, length, fault)) log_tolerated(object, fault);
 }
 
 void shade_large_object(uintptr_t pointer) {

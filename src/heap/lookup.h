@@ -11,8 +11,12 @@ namespace sticky::heap {
 constexpr size_t kNotOurs = SIZE_MAX;
 
 // Bytes from `pointer` to the end of its object: 0 if that is freed, if the tag is wrong or if the
-// address is in a guard; kNotOurs outside the heap and the regions.
+// address is in a guard; kNotOurs outside the heap and the regions. A tolerated object includes its
+// pads, and may be freed.
 size_t remaining(uintptr_t pointer);
+// Logs an access that remaining() allows only because its object is tolerated. A length of 0 is
+// unknown.
+void log_if_tolerated(uintptr_t pointer, size_t length, report::Access access, const char* call);
 
 // `offset` is from slot 0, and below slot_bytes. `index` is set to the slot's.
 STICKY_INLINE size_t remaining_in_slab(const Span& slab, size_t offset, size_t& index) {

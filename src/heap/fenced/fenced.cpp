@@ -71,28 +71,26 @@ bool check_rear_guard(const Fenced& object, const char* call) {
   return whole;
 }
 
-STICKY_COLD void log_tolerated(report::Kind kind, Object object, uintptr_t address,
-                               const char* call) {
-  object.freed = kind == report::Kind::double_free;
-  if (!object.freed) object.freed_at = 0;
-  report::raise({.kind = kind,
-                 .access = object.freed ? report::Access::free : report::Access::write,
-                 .address = address,
-                 .subject = object,
-                 .found_by = call,
-                 .harmless = true});
+void log_write(const Fenced& object, report::Kind kind, uintptr_t address, const char* call) {
+  Object subject = describe(object);
+  subject.freed = false;
+  subject.freed_at = 0;
+  log_tolerated(object, {.kind = kind,
+                         .access = report::Access::write,
+                         .address = address,
+                         .subject = subject,
+                         .found_by = call});
 }
 
 // Pads are zero, so that a string which lacks its terminator ends in them.
 bool check_pads(const Fenced& object, const char* call) {
   const uintptr_t behind = tag::find_damage(object.first + object.size, object.pad, 0);
   uintptr_t before = tag::find_damage(object.block().base, object.pad, 0);
-  if (call != nullptr && behind != 0)
-    log_tolerated(report::Kind::heap_overflow, describe(object), behind, call);
+  if (call != nullptr && behind != 0) log_write(object, report::Kind::heap_overflow, behind, call);
   if (call != nullptr && before != 0) {
     for (uintptr_t at = before; at < object.first; at++)
       before = tag::byte_holds(at, 0) ? before : at;
-    log_tolerated(report::Kind::heap_underflow, describe(object), before, call);
+    log_write(object, report::Kind::heap_underflow, before, call);
   }
   return behind == 0 && before == 0;
 }
@@ -202,8 +200,10 @@ Fenced* prepare(const Request& request, size_t offset, size_t block_size, bool m
 }
 
 void publish(Fenced& object) {
-  store_relaxed(object.live_size, object.block().size);
-  store_release(object.live_pointer, tag::with_tag(object.block().base, object.tag));
+  // Checks of a tolerated object take the slow path, which knows of its pads and can log.
+  if (object.use == Use::tolerated) return;
+  store_relaxed(object.live_size, object.size);
+  store_release(object.live_pointer, tag::with_tag(object.first, object.tag));
 }
 
 void* bring_to_life(Fenced& object) {
@@ -221,7 +221,7 @@ void* bring_to_life(Fenced& object) {
 Extent end_life(Fenced& object, report::StackId stack) {
   const os::Locked locked(space().lock);
   if (!std::exchange(object.live, false)) return {};
-  if (object.use != Use::tolerated) store_release(object.live_pointer, kNoLivePointer);
+  store_release(object.live_pointer, kNoLivePointer);
   object.history.freed_at = stack;
   fenced_pool().account(object, -1);
   return {object.open.base, object.open.size + fenced_pool().keep(object, {}).size};
@@ -286,6 +286,12 @@ Object describe(const Fenced& object) {
   return result;
 }
 
+void log_tolerated(const Fenced& object, report::Fault fault) {
+  const unsigned kind = 1U << static_cast<unsigned>(fault.kind);
+  fault.harmless = true;
+  if ((__atomic_fetch_or(&object.logged, kind, __ATOMIC_RELAXED) & kind) == 0) report::raise(fault);
+}
+
 bool check_guards(const Fenced& object, const char* call) {
   const bool whole_behind = check_rear_guard(object, call);
   return check_run(object, front_guard(object), true, call) && whole_behind &&
@@ -315,8 +321,13 @@ void release_fenced(Fenced& object, report::StackId stack) {
   const char* const call = object.variable != nullptr ? "return" : "free";
   const Object as_live = describe(object);
   const Extent held = end_life(object, stack);
-  if (!held && object.use == Use::tolerated)
-    return log_tolerated(report::Kind::double_free, as_live, as_live.start, call);
+  if (!held && object.use == Use::tolerated) {
+    return log_tolerated(object, {.kind = report::Kind::double_free,
+                                  .access = report::Access::free,
+                                  .address = as_live.start,
+                                  .subject = describe(object),
+                                  .found_by = call});
+  }
   if (!held) return report_racing_free(as_live, call);
   // A program may leave pages that are wholly its own protected.
   const bool readable = (object.size >= os::page_size() || !object.private_pages) &&

@@ -15,6 +15,9 @@ bool resize_fenced(Fenced& object, size_t size, bool stretch);
 void* regrow_fenced(Fenced& object, const Request& request);
 uintptr_t retag_fenced(Fenced& object, unsigned tag);
 
+// Logs an overflow, an underflow, a stale use or a second free, the first time that it shows one.
+STICKY_COLD void log_tolerated(const Fenced& object, report::Fault fault);
+
 // Whether the guard bytes of a live object hold. With a `call`, damage is reported and repaired.
 bool check_guards(const Fenced& object, const char* call);
 

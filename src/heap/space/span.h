@@ -116,11 +116,12 @@ struct Fenced : Span {
   os::Guard front_guard;  // these three in a view
   os::Guard rear_guard;
   os::Guard freed_guard;
-  uint8_t tag;       // that pointers must have now
-  uint8_t own_tag;   // that it was given; in alias, the view that has its guards
-  uint8_t mappings;  // that are counted for it
-  uint8_t moves;     // how many runs of moved pages it may be made of
-  uint8_t doubts;    // how often in a row its pages were kept although they read as zero
+  uint8_t tag;             // that pointers must have now
+  uint8_t own_tag;         // that it was given; in alias, the view that has its guards
+  uint8_t mappings;        // that are counted for it
+  uint8_t moves;           // how many runs of moved pages it may be made of
+  uint8_t doubts;          // how often in a row its pages were kept although they read as zero
+  mutable uint8_t logged;  // tolerated: a bit for each report::Kind that it has shown
   bool live;
   bool resizing;
   bool waiting;        // in quarantine
