@@ -42,6 +42,7 @@ constinit uint64_t hidden_signals = 0;
 constinit int holds = 0;
 constinit bool ever_ignored = false;
 constinit bool watching = false;
+constinit bool crashing = false;
 
 struct Secret {
   uint64_t value;
@@ -106,7 +107,10 @@ STICKY_NOINLINE void dispatch(int signal, siginfo_t* info, void* context, size_t
     const uint64_t own_bit = signal_bit(signal);
     os::sys(SYS_rt_sigprocmask, SIG_BLOCK, &own_bit, 0, sizeof own_bit);
   }
-  if ((changes.flags & SA_RESETHAND) != 0) reinstall(signal, true);
+  if ((changes.flags & SA_RESETHAND) != 0) {
+    reinstall(signal, true);
+    if (signal == SIGSEGV) store_relaxed(crashing, true);
+  }
   if ((changes.flags & kExposeTagBits) != 0 && !was_sent) {
     info->si_addr = pointer_to(address_of(info->si_addr) & (UINTPTR_MAX >> 8));
   }
@@ -193,6 +197,8 @@ void install_fault_handler() {
   start_hiding(SIGSEGV);
   expect_late_faults();
 }
+
+bool is_crashing() { return load_relaxed(crashing); }
 
 void hold_fault_handler() {
   __atomic_add_fetch(&holds, 1, __ATOMIC_SEQ_CST);

@@ -11,6 +11,9 @@ void install_fault_handler();
 void hold_fault_handler();
 void release_fault_handler();
 
+// Whether the program has begun its crash report: a fault has reached a handler for one use only.
+bool is_crashing();
+
 // For watches: holds the fault handler for good and, on x86-64, hides a SIGTRAP handler as well.
 bool install_trap_handler();
 
