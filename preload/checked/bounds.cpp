@@ -5,6 +5,7 @@
 #include "access/access.h"
 #include "report/report.h"
 #include "runtime/compiled/compiled.h"
+#include "runtime/signals/signals.h"
 
 namespace sticky::checked {
 namespace {
@@ -58,6 +59,8 @@ size_t room_in_general(uintptr_t pointer, size_t wanted, Access access) {
 size_t check_in_general(const void* pointer, size_t size, Access access, const char* call) {
   if (size == 0 || (only_permissions_detour() && is_plainly_permitted(pointer, size, access)))
     return size;
+  // A crash report, such as Redis's, may copy whole mappings.
+  if (runtime::is_crashing() && (address_of(pointer) | size) % os::page_size() == 0) return size;
   if (checks_are_on()) heap::log_if_tolerated(address_of(pointer), size, access, call);
   const size_t allowed = room_in_general(address_of(pointer), size, access);
   if (allowed == kUnbounded) {
