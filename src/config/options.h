@@ -59,6 +59,7 @@ struct Options {
   Source mode_source;
   Source compiled_source;
   Source policy_source;
+  bool did_without;      // a mode or policy from that file could not be had
   bool file_is_systems;  // the configuration file is the one in /etc
   uint32_t policy_crc;
   char record[1920];  // all of the above as text, in what is left of the page

@@ -140,6 +140,7 @@ string_view write_record(bool has_other_malloc = false) {
   record << "stickymalloc-options=1" << '\0' << "version=" STICKY_VERSION << '\0'
          << "policy_crc=" << options.policy_crc << '\0';
   if (has_other_malloc) record << "other_malloc=1" << '\0';
+  if (options.did_without) record << "did_without=1" << '\0';
   write_options(record, options);
   return record.view();
 }
@@ -165,6 +166,7 @@ void read_options(const char* program_defaults) {
 
 void do_without(Source source, string_view why, const char* consequence) {
   if (source != Source::file_for_many) os::give_up(why);
+  options.did_without = true;
   os::Text<kPathCapacity + 384> message;
   os::say((message << why << "; " << consequence).view());
 }

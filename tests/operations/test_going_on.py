@@ -22,7 +22,8 @@ HARMLESS = [
     ("twice", 0, "double-free"),
     ("realloc", 0, "double-free"),
     ("unterminated", 0, None),
-    ("stale", 4000, None),
+    ("over-read", 4096, "heap-overflow"),
+    ("stale", 4000, "use-after-free"),
 ]
 
 

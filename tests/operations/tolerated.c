@@ -16,14 +16,19 @@ static volatile ptrdiff_t reach;
 static void make(const char* bug) {
   char* volatile object = victim(32);
   char* const neighbour = victim(32);
-  char line[64];
+  static char copy[8192];
 #define IS(name) (strcmp(bug, name) == 0)
   REQUIRE(malloc_usable_size(object) == 32);
   if (IS("grown")) object = realloc(object, 4096);
   if (IS("grown")) object[4096 + reach - 1] = 'x';
   if (IS("store")) object[reach < 0 ? reach : 32 + reach - 1] = 'x';
   if (IS("memset")) memset(object, 'x', 32 + reach);
-  if (IS("unterminated")) REQUIRE(strlen(memset(object, 'x', 32)) == 32);
+  if (IS("over-read")) REQUIRE(((char*)memcpy(copy, object, 32 + reach))[32] == 0);
+  if (IS("unterminated")) {
+    const volatile char* end = memset(object, 'x', 32);
+    while (*end != 0) end++;
+    REQUIRE(end == object + 32);
+  }
   free(object);
   if (IS("twice")) free(object);
   if (IS("realloc")) {
@@ -33,8 +38,8 @@ static void make(const char* bug) {
   }
   if (IS("stale")) {
     for (int i = 0; i < reach; i++) free(memset(victim(32), 0, 32));
-    snprintf(line, sizeof line, "%s", object);
-    REQUIRE(strcmp(line, "intact") == 0 && strcpy(object, "written")[0] == 'w');
+    snprintf(copy, sizeof copy, "%s", object);
+    REQUIRE(strcmp(copy, "intact") == 0 && strcpy(object, "written")[0] == 'w');
   }
   REQUIRE(strcmp(neighbour, "intact") == 0);
   free(neighbour);

@@ -93,6 +93,14 @@ def judge(process: Process, has_other_malloc: bool) -> None:
     else:
         process.protected, process.verdict = True, "protected: the library is loaded"
         process.verdict += ", for the sites of its policy only" * (process.mode == "targeted")
+        if process.options.get("on_error") == "log":
+            process.verdict += ", but with on_error=log it goes on after a bug"
+    if process.options.pop("did_without", None):
+        process.protected = False
+        process.verdict = (
+            "NOT protected as configured: a mode or policy could not be had when it started "
+            "(see `stickymalloc config check`)"
+        )
     if process.library_replaced:
         process.verdict += "; the library has been replaced since, so restart the process"
 
