@@ -70,7 +70,10 @@ def test_all_processes(native, command, start, tmp_path):
 
 def test_what_weakens_protection_is_shown(command, start, tmp_path):
     (tmp_path / "conf").write_text("stickymalloc-config 1\npolicy = absent\n")
-    without, logging = start("cat", STICKYMALLOC_CONFIG=tmp_path / "conf"), start("cat", "on_error=log")
+    without, logging = (
+        start("cat", STICKYMALLOC_CONFIG=tmp_path / "conf"),
+        start("cat", "on_error=log"),
+    )
     found = everything(command)
     assert (found[without]["protected"], found[logging]["protected"]) == (False, True)
     assert "could not be had" in found[without]["verdict"]
