@@ -55,6 +55,18 @@ def test_alias_is_refused_where_memory_could_not_go_back(native):
     assert re.match("mode=alias cannot be had: .*MADV_REMOVE", result.messages[0])
 
 
+@pytest.mark.parametrize(
+    ("handler", "size", "allowed"),
+    [("one-shot", 4096, True), ("one-shot", 4000, False), ("lasting", 4096, False)],
+)
+def test_only_a_crash_report_may_copy_whole_pages(native, handler, size, allowed):
+    result = native.run(native.compile(HERE / "page_copier.c"), handler, size)
+    if allowed:
+        result.assert_clean()
+    else:
+        result.assert_report("heap-overflow", "memcpy")
+
+
 def test_too_small_a_delete_is_reported_on_request_only(native):
     program = native.compile(HERE / "small_delete.cpp", "-w")
     native.run(program).assert_clean()

@@ -62,6 +62,17 @@ def redis(request: pytest.FixtureRequest, native: Target, tmp_path: Path) -> Ite
         print(log.read_text())
 
 
+def test_its_crash_report_reads_all_memory_and_comes_to_an_end(
+    native: Target, tmp_path: Path
+) -> None:
+    # No port: the server crashes on a command from its own log of writes.
+    (tmp_path / "appendonly.aof").write_text("*2\r\n$5\r\ndebug\r\n$8\r\nsegfault\r\n", newline="")
+    command = ["redis-server", "--port", "0", "--unixsocket", "socket", "--appendonly", "yes"]
+    result = native.run(*command, cwd=tmp_path)
+    assert "Fast memory test PASSED" in result.stdout and "BUG REPORT END" in result.stdout, result
+    assert not result.messages, result
+
+
 def test_benchmark_save_reload_and_figures(redis: Redis) -> None:
     assert "stickymalloc" in redis.ask("MEMORY", "MALLOC-STATS")
     load = ["-n", "3000", "-r", "2000", "-P", "16", "-c", "8", "-d", "100", "-q"]
