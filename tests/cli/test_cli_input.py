@@ -138,8 +138,8 @@ backtrace:
 
 
 def test_the_text_of_the_first_release_stays_readable():
-    text = b"""stickymalloc: double-free on free at 0x10, 0 bytes inside the freed heap object of 8 \
-bytes at 0x10, found by free
+    text = b"""stickymalloc: double-free on free at 0x10, 0 bytes inside the freed heap object of \
+8 bytes at 0x10, found by free
   in thread 7 (app) of process 7, mode redzone
   stack:
     #0 0x55d0c1a2118d (/opt/app+0x118d) (BuildId: 5be1)
