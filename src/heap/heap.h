@@ -21,8 +21,8 @@ struct Settings {
   bool keep_history;  // of each object: its origin and its stacks
   bool for_bounds;    // -fsticky=bounds code needs 16-byte redzones
   bool strict;
-  const char* single_threaded;  // libc's flag, if it has one
-  Isolation isolation;
+  const char* single_threaded = nullptr;  // libc's flag, if it has one
+  Isolation isolation{};
 };
 
 // Once, after the carrier is chosen. False if there is no memory for it.

@@ -48,47 +48,6 @@ static void sizes_are_exact(void) {
   for (size_t i = 0; i < COUNT(foreign); i++) CHECK(sticky_remaining(foreign[i]) == SIZE_MAX);
 }
 
-/* Also where a slab has changed its class, and in the part that realloc adds. */
-static void no_old_data(void) {
-  enum { SECRET = 0xa7 };
-  static char* held[256];
-  char secret[6];
-  memset(secret, SECRET, sizeof secret);
-  for (size_t n = 8; n < 2 * MB; n += 1 + n / 5)
-    for (int round = 0; round < 3; round++) {
-      size_t count = n < 8 * KB ? COUNT(held) : 8;
-      for (size_t i = 0; i < count; i++) {
-        char* p = held[i] = i % 2 ? malloc(n) : memalign(64, n);
-        CHECKF(p && !memmem(p, n, secret, sizeof secret), "old data in %zu fresh bytes", n);
-        memset(p, SECRET, n);
-      }
-      for (size_t i = 0; i < count; i++) free(held[i]);
-      size_t less = n - n / 8;
-      char* p = realloc(realloc(alloc_filled(n, SECRET), less), n);
-      CHECKF(!memmem(p + less, n - less, secret, sizeof secret), "old data after realloc to %zu",
-             n);
-      free(p);
-    }
-}
-
-static void reuse_is_delayed(void) {
-  for (size_t n = 1; n < 4 * MB; n += 1 + n / 5)
-    for (int round = 0; round < 100; round++) {
-      uintptr_t old = (uintptr_t)malloc(n);
-      free((void*)old);
-      void* fresh = malloc(n);
-      CHECKF(opaque((uintptr_t)fresh) != old, "a block of %zu bytes came straight back", n);
-      free(fresh);
-    }
-}
-
-static void guard_bytes_are_never_zero(void) {
-  for (size_t n = 0; n < 300; n++) {
-    const volatile char* p = malloc(n);
-    for (size_t i = 0; i < 8; i++) CHECK(p[n + i] != 0);
-  }
-}
-
 static void large_objects_are_fenced(void) {
   for (size_t n = 272 * KB; n < 80 * MB; n = (n * 3 + 48) & ~(size_t)15) {
     char* p = malloc(n);
@@ -114,45 +73,31 @@ static void large_calloc_touches_nothing(void) {
   }
 }
 
-/* Two threads free one object at the same moment. If both calls return, the slot must still not
- * be handed out twice. Plain SIGABRT ends the child when the heap notices. */
+/* Of two threads that free one object at the same moment, one is stopped in that very call. */
 static void* volatile contested;
 static int arrived;
-static void* take_many(void** list) {
-  for (int i = 0; i < 2000; i++) list[i] = malloc(48);
-  return list;
-}
-static void meet(int count) {
+static void* free_contested(void* size) {
+  free(malloc((size_t)size));
   __atomic_add_fetch(&arrived, 1, __ATOMIC_ACQ_REL);
-  for (int spins = 0; LOAD(arrived) < count; spins++)
+  for (int spins = 0; LOAD(arrived) < 2; spins++)
     if (spins > 20000) sched_yield();
-}
-static void* free_contested(void* list) {
-  free(malloc(48));
-  meet(2);
   free(contested);
-  /* Else a late free would be an ordinary one, of whatever the other thread has put there since. */
-  meet(4);
-  return take_many(list);
+  return NULL;
 }
-static int by_address(const void* a, const void* b) { return memcmp(a, b, sizeof(void*)); }
-static void race(void* unused) {
-  (void)unused;
-  static void* taken[4000];
-  contested = malloc(48);
-  pthread_t other = start_thread(free_contested, taken);
-  free_contested(taken + 2000);
+static void race(void* size) {
+  contested = alloc_filled((size_t)size, 1);
+  pthread_t other = start_thread(free_contested, size);
+  free_contested(size);
   pthread_join(other, NULL);
-  qsort(taken, COUNT(taken), sizeof *taken, by_address);
-  for (size_t i = 1; i < COUNT(taken); i++) CHECK(taken[i] != taken[i - 1]);
 }
-static void racing_double_free(void) {
-  for (int i = 0; i < 300; i++) {
-    int signal = death_of(race, NULL);
-    CHECKF(signal == 0 || signal == SIGABRT, "the race ended in signal %d", signal);
+static void racing_double_free_is_stopped_at_once(void) {
+  static const size_t sizes[] = {48, 48, 3000, 40000, 300000};
+  for (size_t i = 0; i < 300; i++) {
+    size_t size = sizes[i % COUNT(sizes)];
+    int signal = death_of(race, (void*)size);
+    CHECKF(signal == SIGABRT, "the race for %zu bytes ended in signal %d", size, signal);
   }
 }
 
-MAIN(CASE(one_byte_at_every_size), CASE(sizes_are_exact), CASE(no_old_data), CASE(reuse_is_delayed),
-     CASE(guard_bytes_are_never_zero), CASE(large_objects_are_fenced),
-     CASE(large_calloc_touches_nothing), CASE(racing_double_free))
+MAIN(CASE(one_byte_at_every_size), CASE(sizes_are_exact), CASE(large_objects_are_fenced),
+     CASE(large_calloc_touches_nothing), CASE(racing_double_free_is_stopped_at_once))

@@ -1,5 +1,5 @@
-// usage: mistakes KIND SIZE [NUMBER]
-// Makes one mistake on an object of SIZE bytes, having printed the object's address.
+// Reads lines of KIND ENTRY SIZE NUMBER. For each, a child makes one mistake on an object of SIZE
+// bytes that comes from ENTRY, having printed its address. The parent then prints how it ended.
 #include <new>
 
 #include "compat/common.h"
@@ -19,17 +19,45 @@ char* announced(void* p) {
   return reinterpret_cast<char*>(opaque(reinterpret_cast<size_t>(p)));
 }
 
-// With live neighbours, so that a report has other objects to blame.
+constexpr std::align_val_t kWide{64};
+
+// Each way to make an object, and the way to end it that goes with that.
+struct Entry {
+  const char* name;
+  void* (*make)();
+  void (*end)(void*) = free;
+};
+constexpr Entry kEntries[] = {
+    {"malloc", [] { return malloc(size); }},
+    {"calloc", [] { return calloc(size, 1); }},
+    {"grown", [] { return realloc(malloc(size - size / 16), size); }},
+    {"shrunk", [] { return realloc(malloc(size + size / 16 + 1), size); }},
+    {"moved", [] { return realloc(malloc(1), size); }},
+    {"aligned", [] { return memalign(256, size); }},
+    {"page_aligned", [] { return valloc(size); }},
+    {"sized", [] { return malloc(size); }, [](void* p) { free_sized(p, size); }},
+    {"new", [] { return operator new(size); }, [](void* p) { operator delete(p); }},
+    {"new_array", [] { return operator new[](size); }, [](void* p) { operator delete[](p); }},
+    {"new_sized", [] { return operator new(size); }, [](void* p) { operator delete(p, size); }},
+    {"new_aligned", [] { return operator new(size, kWide); },
+     [](void* p) { operator delete(p, kWide); }},
+};
+const Entry* entry;
+
+char* filled() { return static_cast<char*>(memset(entry->make(), 2, size)); }
+
+// With live neighbours, so that a report has other objects to blame, and after a free, so that the
+// calls take their shortest paths.
 char* object() {
-  for (int i = 0; i < 3; i++) alloc_filled(size, 1);
-  char* p = announced(alloc_filled(size, 2));
-  for (int i = 0; i < 3; i++) alloc_filled(size, 3);
+  char* p = nullptr;
+  entry->end(filled());
+  for (int i = 0; i < 7; i++) p = (i == 3 ? announced(filled()) : (filled(), p));
   return p;
 }
 
 char* freed_object() {
   char* p = object();
-  free(p);
+  entry->end(p);
   return p;
 }
 
@@ -42,19 +70,14 @@ char* overflowed(char* p) {
 }
 
 void* free_in_thread(void* p) {
-  free(p);
+  entry->end(p);
   return nullptr;
 }
 
 void free_elsewhere(char* p) { pthread_join(start_thread(free_in_thread, p), nullptr); }
 
-void overflow() { free(overflowed(object())); }
-void overflow_calloc() { free(overflowed(announced(calloc(size, 1)))); }
-void overflow_aligned() { free(overflowed(announced(memalign(256, size)))); }
-void overflow_page_aligned() { free(overflowed(announced(valloc(size)))); }
-void overflow_new() { delete[] overflowed(announced(new char[size])); }
-void overflow_grown() { free(overflowed(announced(realloc(malloc(size - size / 16), size)))); }
-void overflow_shrunk() { free(overflowed(announced(realloc(malloc(size + size / 16 + 1), size)))); }
+void no_mistake() { entry->end(object()); }
+void overflow() { entry->end(overflowed(object())); }
 void overflow_then_grow() { opaque(realloc(overflowed(object()), size + 1) != nullptr); }
 void overflow_then_move() { opaque(realloc(overflowed(object()), 3 * size + 99) != nullptr); }
 void overflow_freed_elsewhere() { free_elsewhere(overflowed(object())); }
@@ -62,47 +85,60 @@ void overflow_freed_elsewhere() { free_elsewhere(overflowed(object())); }
 void underflow() {
   char* p = object();
   scribble(p - 1 - number);
-  free(p);
+  entry->end(p);
 }
 
 void underflow_first() {
-  char* p = announced(malloc(size));
+  char* p = announced(entry->make());
   scribble(p - 1);
-  free(p);
+  entry->end(p);
 }
 
+// Under `strict` a slot comes back only once later frees have pushed it out of the quarantine.
 void write_then_reuse() {
   scribble(freed_object() + number);
-  for (size_t held = 0; held < 16 * MB; held += size + 256) opaque(malloc(size) != nullptr);
+  for (size_t freed = 0; freed < 2 * MB; freed += size + 8) entry->end(entry->make());
+  for (size_t held = 0; held < 2 * MB; held += size + 8) opaque(entry->make() != nullptr);
 }
 
+// Its slab is empty by then, and goes.
 void write_then_trim() {
-  char* p = announced(alloc_filled(size, 1));
-  free(p);
+  char* p = announced(filled());
+  entry->end(p);
   scribble(p + number);
   malloc_trim(0);
 }
 
-void double_free() { free(freed_object()); }
+void write_then_exit() {
+  scribble(freed_object() + number);
+  exit(0);
+}
+
+void overflow_then_exit() {
+  overflowed(object());
+  exit(0);
+}
+
+void double_free() { entry->end(freed_object()); }
 void double_free_elsewhere() { free_elsewhere(freed_object()); }
 void realloc_freed() { opaque(realloc(freed_object(), size + 1) != nullptr); }
 
 void double_free_after_thread() {
   char* p = object();
   free_elsewhere(p);
-  free(p);
+  entry->end(p);
 }
 
 void double_free_delayed() {
   char* p = object();
-  char* others[100];
-  for (char*& other : others) other = static_cast<char*>(malloc(size));
-  free(p);
-  for (char* other : others) free(other);
-  free(p);
+  void* others[100];
+  for (void*& other : others) other = entry->make();
+  entry->end(p);
+  for (void* other : others) entry->end(other);
+  entry->end(p);
 }
 
-void free_inside() { free(object() + number); }
+void free_inside() { entry->end(object() + number); }
 void realloc_inside() { opaque(realloc(object() + number, size + 1) != nullptr); }
 
 void free_stack() {
@@ -121,7 +157,6 @@ void free_mapping() {
 
 void free_wild() { free(announced(reinterpret_cast<void*>(number))); }
 
-constexpr std::align_val_t kWide{64};
 void delete_sized() { operator delete(announced(operator new(size)), size + number); }
 void delete_array_sized() { operator delete[](announced(operator new[](size)), size + number); }
 void delete_aligned_sized() {
@@ -141,14 +176,8 @@ void malloc_delete_array() { operator delete[](object()); }
 void new_delete_array() { operator delete[](announced(operator new(size))); }
 void new_array_delete() { operator delete(announced(operator new[](size))); }
 
-constexpr test_case kKinds[] = {CASE(overflow),
-                                CASE(overflow_calloc),
-                                CASE(overflow_aligned),
-                                CASE(overflow_page_aligned),
-                                CASE(overflow_new),
-                                CASE(overflow_grown),
-                                CASE(overflow_shrunk),
-                                CASE(overflow_then_grow),
+constexpr test_case kKinds[] = {CASE(no_mistake), CASE(overflow), CASE(overflow_then_exit), CASE(write_then_exit),
+CASE(overflow_then_grow),
                                 CASE(overflow_then_move),
                                 CASE(overflow_freed_elsewhere),
                                 CASE(underflow),
@@ -180,11 +209,31 @@ constexpr test_case kKinds[] = {CASE(overflow),
                                 CASE(new_delete_array),
                                 CASE(new_array_delete)};
 
+template <typename Item, size_t N>
+const Item& named(const Item (&items)[N], const char* name) {
+  for (const Item& item : items) {
+    if (strcmp(item.name, name) == 0) return item;
+  }
+  fail(__FILE_NAME__, __LINE__, "there is no %s", name);
+}
+
 }  // namespace
 
-int main(int argc, char** argv) {
-  CHECK(argc >= 3);
-  size = strtoul(argv[2], nullptr, 0);
-  number = argc > 3 ? strtol(argv[3], nullptr, 0) : 0;
-  return run_case(argc, argv, kKinds, COUNT(kKinds));
+int main() {
+  // All of it first, since a child's exit would move a shared position.
+  static char input[1 << 20];
+  CHECK(fread(input, 1, sizeof input - 1, stdin) > 0 && dup2(1, 2) == 2);
+  char kind[40];
+  char entry_name[40];
+  for (char* line = strtok(input, "\n"); line != nullptr; line = strtok(nullptr, "\n")) {
+    CHECK(sscanf(line, "%39s %39s %zu %ld", kind, entry_name, &size, &number) == 4);
+    entry = &named(kEntries, entry_name);
+    const pid_t pid = must_fork();
+    if (pid == 0) {
+      named(kKinds, kind).run();
+      _exit(0);
+    }
+    const int status = wait_status(pid);
+    dprintf(1, "ended: %d\n", WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
+  }
 }

@@ -70,12 +70,27 @@ static void roots_are_read_only(void) {
     char* root = (char*)library.dli_fbase + offset;
     CHECK(death_of(read_byte, root) == 0);
     CHECKF(death_of(write_byte, root) == SIGSEGV, "the root at %zx can be written", offset);
+    printf("%s\n", mprotect(root, PAGE, PROT_READ) == 0 ? "open" : "final");
   } while (*rest);
 }
 
-static void show_secrets(void) {
-  const volatile uint64_t* p = malloc(8);
-  printf("%p %lx\n", (void*)p, p[1]);
+static void show_whether_mseal_works(void) {
+  enum { SYS_MSEAL = 462 };
+  void* page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  printf("%s\n", syscall(SYS_MSEAL, page, PAGE, 0) == 0 ? "final" : "open");
 }
 
-MAIN(CASE(metadata_lies_between_guard_pages), CASE(roots_are_read_only), CASE(show_secrets))
+/* An object's address, its guard, and its distance to the nearest metadata. */
+static void show_secrets(void) {
+  void** p = malloc(8);
+  size_t distance = SIZE_MAX;
+  each_mapping(add_mapping, &now);
+  for (struct mapping* m = now.all; m < now.all + now.count; m++) {
+    if (!m->anonymous || m->access[1] != 'w' || is_the_loaders(m) || holds_objects(m, p)) continue;
+    size_t to_this = (size_t)labs(m->start - (char*)p);
+    distance = to_this < distance ? to_this : distance;
+  }
+  printf("%p %p %zu\n", (void*)p, ((void* volatile*)p)[1], distance);
+}
+
+MAIN(CASE(metadata_lies_between_guard_pages), CASE(roots_are_read_only), CASE(show_whether_mseal_works), CASE(show_secrets))
