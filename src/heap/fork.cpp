@@ -1,6 +1,7 @@
 #include "heap/fork.h"
 
 #include "heap/fenced/fence.h"
+#include "heap/fenced/fenced.h"
 #include "heap/fenced/pool.h"
 #include "heap/slabs/slab.h"
 #include "heap/space/space.h"
@@ -58,6 +59,20 @@ void copy_pages_in_use(uintptr_t start, uintptr_t end, uintptr_t backing) {
   }
 }
 
+// The copy is a little older than the child's slot states, and other threads may have made or
+// resized objects in between.
+void lay_guards_again() {
+  slabs().pool.for_each([](const Slab& slab) {
+    for (size_t index = 0; index < slab.slot_count; index++) {
+      const SlotState slack = slab.states[index];
+      if (is_live(slack)) tag::fill(slab.slot(index + 1) - slack, slack, slab.guard);
+    }
+  });
+  fenced_pool().for_each([](const Fenced& object) {
+    if (object.fence == Fence::view && object.live && !object.resizing) lay_rear_guard(object);
+  });
+}
+
 }  // namespace
 
 void lock_all() {
@@ -99,6 +114,7 @@ bool adopt_copy(uintptr_t backing) {
   if (!tag::alias::install_views(backing)) return false;
   space().window.restore_in_child();
   fenced_pool().for_each(restore_fence);
+  if (*roots.single_threaded == 0) lay_guards_again();
   return true;
 }
 

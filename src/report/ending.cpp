@@ -95,8 +95,8 @@ void find_system_crash_handlers() {
 #ifdef STICKY_LIBC_BIONIC
   (void)system_handlers.on_abort.read(SIGABRT);
   (void)system_handlers.on_fault.read(SIGSEGV);
-  system_handlers.seal();
 #endif
+  system_handlers.seal();
 }
 
 void watch_exit() {

@@ -68,7 +68,7 @@ class Heap:
         whole = self.target.run(program, options=options, stdin="\n".join(lines), timeout=600)
         ends = re.findall(r"(.*?)^ended: (-?\d+)\n", whole.check().stdout, re.MULTILINE | re.DOTALL)
         results = [
-            Result([line], int(status), text, text)
+            Result([line], int(status), *text.split("\n", 1))
             for line, (text, status) in zip(lines, ends, strict=True)
         ]
         return list(zip(cells, results, strict=True))

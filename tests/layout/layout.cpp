@@ -1,6 +1,7 @@
 // What makes the heap hard to predict. The cases whose names start with `strict` hold only there.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "layout/seeded.h"
@@ -186,7 +187,10 @@ void strict_places_fresh_objects_at_random() {
   for (const size_t size : kSizes) {
     std::array<long, 300> steps{};
     uintptr_t last = 0;
-    for (long& step : steps) step = static_cast<long>(-std::exchange(last, place(malloc(size))) + last);
+    for (long& step : steps) {
+      step = static_cast<long>(place(malloc(size)) - last);
+      last += step;
+    }
     CHECKF(percent_of_commonest(steps) <= 15, "the next place for %zu bytes is known", size);
   }
 }
@@ -198,7 +202,6 @@ void strict_keeps_addresses_to_one_size() {
   std::ranges::transform(objects, pages, [](char* p) { return place(p) / PAGE; });
   std::ranges::sort(pages);
   for (char* p : objects) free(p);
-  malloc_trim(0);
   for (size_t i = 0; i < COUNT(objects); i++)
     CHECK(!std::ranges::binary_search(pages, place(malloc(200)) / PAGE));
 }

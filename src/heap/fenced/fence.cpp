@@ -122,6 +122,15 @@ Extent close_pages(Fenced& object, const Extent& held, size_t keep) {
   return {held.base, keep};
 }
 
+bool close_hollow(Fenced& object) {
+  const Extent middle =
+      Extent::between(object.open.base + hollow_head(), object.open.end() - os::page_size());
+  object.worn = true;
+  return object.fence == Fence::mapping && object.moves == 0 && !object.huge && !object.spoilt &&
+         middle && os::discard(middle.base, middle.size) &&
+         os::protect(object.open.base, object.open.size, Protection::none);
+}
+
 void release_closed_pages(Fenced& object, const Extent& pages) {
   if (object.fence == Fence::view) {
     space().window.release_pages(pages);
@@ -155,6 +164,7 @@ bool open_one_page(Fenced& object, uintptr_t pointer) {
 }
 
 bool clear_fence(Fenced& object) {
+  object.hollow = false;
   if (object.fence != Fence::view)
     return object.extent && (!object.worn || release_private(object, object.extent));
   if (object.own_tag == 0) return true;

@@ -22,6 +22,10 @@ os::Protection protection_for(Use use, Fence fence);
 // Makes all of it inaccessible, and releases the pages of `held` but for its first `keep` bytes.
 // Returns those that stay.
 Extent close_pages(Fenced& object, const Extent& held, size_t keep);
+// The same for an object that was barely used. The pages that any object touches stay, for the next
+// one here, which then takes no fault. False if nothing was closed.
+[[nodiscard]] bool close_hollow(Fenced& object);
+inline size_t hollow_head() { return 2 * os::page_size(); }
 // Moves pages of a span to addresses of ours, and leaves their place closed. On failure they stay,
 // and `to` is closed.
 [[nodiscard]] bool move_pages(Fenced& from, const Extent& pages, uintptr_t to);

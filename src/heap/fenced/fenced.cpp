@@ -40,11 +40,6 @@ Extent front_guard(const Fenced& object) {
   return {in_view(object, object.open.base), object.block().base - object.open.base};
 }
 
-void lay_rear_guard(const Fenced& object) {
-  each_rear_guard(object,
-                  [&](uintptr_t start, size_t size) { tag::fill(start, size, object.guard); });
-}
-
 bool check_run(const Fenced& object, const Extent& run, bool in_front, const char* call) {
   using report::Kind;
   uintptr_t damaged = tag::find_damage(run.base, run.size, object.guard);
@@ -135,6 +130,11 @@ size_t bytes_in_use(Fenced& object) {
   const size_t size = object.open.size;
   bool doubted = false;
   size_t used = 0;
+  // A read takes a fault, so where the last object was barely used, one is made only now and then.
+  if (object.hollow && tag::is_zero(object.open.base + hollow_head() - 64, 64) &&
+      os::random() % 8 != 0) {
+    return 0;
+  }
   // Never the last page, which holds guard bytes.
   for (size_t probe = first_probe; used < size && first_probe < size / 2; probe *= 2) {
     const size_t offset = std::min(probe, align_down(size - (size / 4), os::page_size()));
@@ -196,6 +196,8 @@ Fenced* prepare(const Request& request, size_t offset, size_t block_size, bool m
     return nullptr;
   }
   clear_written_pages(*object, {object->open.base, dirty});
+  if (object->hollow)
+    clear_written_pages(*object, {object->open.end() - os::page_size(), os::page_size()});
   return object;
 }
 
@@ -227,9 +229,10 @@ Extent end_life(Fenced& object, report::StackId stack) {
   return {object.open.base, object.open.size + fenced_pool().keep(object, {}).size};
 }
 
-void queue_freed(Fenced& object, const Extent& held, size_t keep) {
-  const Extent kept =
-      object.use == Use::tolerated || !held ? Extent{} : close_pages(object, held, keep);
+void queue_freed(Fenced& object, const Extent& held, size_t keep, bool barely_used = false) {
+  object.hollow = barely_used && held.size == object.open.size && close_hollow(object);
+  const bool closed = object.hollow || object.use == Use::tolerated || !held;
+  const Extent kept = closed ? Extent{} : close_pages(object, held, keep);
   const os::Locked locked(space().lock);
   fenced_pool().keep(object, kept);
   fenced_pool().give(object);
@@ -292,6 +295,11 @@ void log_tolerated(const Fenced& object, report::Fault fault) {
   if ((__atomic_fetch_or(&object.logged, kind, __ATOMIC_RELAXED) & kind) == 0) report::raise(fault);
 }
 
+void lay_rear_guard(const Fenced& object) {
+  each_rear_guard(object,
+                  [&](uintptr_t start, size_t size) { tag::fill(start, size, object.guard); });
+}
+
 bool check_guards(const Fenced& object, const char* call) {
   const bool whole_behind = check_rear_guard(object, call);
   return check_run(object, front_guard(object), true, call) && whole_behind &&
@@ -341,7 +349,8 @@ void release_fenced(Fenced& object, report::StackId stack) {
     fenced_pool().note_use(object.open.size, used == object.open.size);
   }
   if (used == object.open.size || load_relaxed(space().keeps_memory)) used = held.size;
-  queue_freed(object, held, FencedPool::may_keep(object, used) ? used : 0);
+  const bool may_keep = FencedPool::may_keep(object, used);
+  queue_freed(object, held, may_keep ? used : 0, may_keep && judged && used == 0);
 }
 
 bool resize_fenced(Fenced& object, size_t size, bool stretch) {

@@ -18,6 +18,7 @@ uintptr_t retag_fenced(Fenced& object, unsigned tag);
 // Logs an overflow, an underflow, a stale use or a second free, the first time that it shows one.
 STICKY_COLD void log_tolerated(const Fenced& object, report::Fault fault);
 
+void lay_rear_guard(const Fenced& object);
 // Whether the guard bytes of a live object hold. With a `call`, damage is reported and repaired.
 bool check_guards(const Fenced& object, const char* call);
 

@@ -129,6 +129,26 @@ Fenced* FencedPool::take_old_view(const Request& request, size_t bytes) {
   return best;
 }
 
+// One that is about to leave the quarantine anyway.
+Fenced* FencedPool::take_hollow(const Request& request, size_t bytes) {
+  Group& group = group_of(Use::large);
+  if (group.waiting < quarantine_for(Use::large).length || request.alignment > os::page_size())
+    return nullptr;
+  const size_t skipped = os::random() % kOldest;
+  Fenced* object = group.quarantine.front();
+  for (size_t place = 0; place < kOldest; place++, object = SpanList<Fenced>::after(*object)) {
+    if (place < skipped || !object->hollow || object->open.size != bytes ||
+        object->domain != request.domain) {
+      continue;
+    }
+    leave_quarantine(*object);
+    object->mappings = os::kMappingsOfAGuard;
+    os::count_mappings(object->mappings);
+    return object;
+  }
+  return nullptr;
+}
+
 // The smallest that has enough, or else the largest.
 Fenced* FencedPool::find_donor(size_t bytes, bool largest) const {
   const size_t wanted = largest ? SIZE_MAX : bytes;
@@ -172,6 +192,10 @@ Fenced* FencedPool::take(const Request& request, size_t bytes, bool may_inherit,
       filled && fence == Fence::mapping && bytes >= os::kHugePageSize && os::huge_pages_allowed();
   may_inherit = may_inherit && (request.use == Use::large || space().keeps_memory);
   const bool growing = request.growing && request.use == Use::large;
+  if (request.use == Use::large && fence == Fence::mapping && may_inherit && !filled && !growing) {
+    dirty = hollow_head();
+    if (Fenced* const hollow = take_hollow(request, bytes)) return hollow;
+  }
 
   // An object that realloc is growing takes all the pages that it can get, for later.
   Fenced* const donor =
@@ -198,7 +222,8 @@ Fenced* FencedPool::take(const Request& request, size_t bytes, bool may_inherit,
   os::count_mappings(object->mappings);
   keep(*object, Extent::between(object->open.end(), object->open.base + dirty));
   dirty = std::min(dirty, bytes);
-  space().note_growth(bytes - dirty);
+  // Views are reused only after a few frees, and making up for these would take their pages away.
+  if (!filled || fence != Fence::view) space().note_growth(bytes - dirty);
   return object;
 }
 

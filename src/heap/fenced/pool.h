@@ -71,6 +71,7 @@ class FencedPool {
   bool choose_fence(Use use, bool filled, Fence& fence);
   Fenced* take_fresh(const Request& request, Fence fence, size_t bytes, size_t room, bool huge);
   Fenced* take_old_view(const Request& request, size_t bytes);
+  Fenced* take_hollow(const Request& request, size_t bytes);
   Fenced* find_donor(size_t bytes, bool largest) const;
   size_t inherit(Fenced& donor, uintptr_t to, size_t most);
   size_t drop_pages(Fenced& object, size_t bytes);

@@ -1,5 +1,7 @@
 #include "heap/slabs/arena.h"
 
+#include <utility>
+
 #include "heap/slabs/slab.h"
 #include "heap/space/space.h"
 
@@ -46,12 +48,13 @@ void prepare_run(Slab& slab, size_t wanted) {
 
 // Slots that were in use before come first, since they have their memory. Returns where it stopped.
 Slot* take_from(Slab& slab, os::Random& random, bool scattered, Slot* out, const Slot* end) {
-  if (slab.forks != slabs().forks || scattered) {
-    slab.forks = slabs().forks;
+  // A child starts among the blank ones, since the few that are free are its siblings' too.
+  const bool restart = std::exchange(slab.forks, slabs().forks) != slabs().forks;
+  if (restart || scattered) {
     slab.next_blank = random.next() % slab.slot_count;
     slab.next_free = kAnywhere;
   }
-  if (slab.free_count == 0) prepare_run(slab, end - out);
+  if (slab.free_count == 0 || (restart && slab.blank_count != 0)) prepare_run(slab, end - out);
   const size_t count = std::min<size_t>(end - out, slab.free_count);
   const size_t slot_size = slab.slot_size;
   size_t index = slab.next_free;

@@ -129,6 +129,7 @@ struct Fenced : Span {
   bool shaded;         // alias: some of its shadow is laid
   bool private_pages;  // the program is not expected to have mapped anything over its pages
   bool huge;
+  bool hollow;  // when it was last closed, it kept the pages at its ends and no others
   bool worn;    // closing its open pages is not enough to leave the span as it was
   bool spoilt;  // closed pages that are not `kept` may hold data
 

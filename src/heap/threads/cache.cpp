@@ -14,9 +14,10 @@ void return_oldest(Cache& cache, Bin& bin, size_t count) {
   bin.first += count;
 }
 
-void return_ready(Bin& bin) {
-  return_slots({bin.ready_end() + bin.next, bin.ready_end()});
-  store_relaxed(bin.next, 0);
+void return_ready(BinId id, Bin& bin, bool own) {
+  if (load_relaxed(bin.next) == 0 || (!own && class_of(id) < kSmallClassCount)) return;
+  const int32_t next = __atomic_exchange_n(&bin.next, 0, __ATOMIC_RELAXED);
+  return_slots({bin.ready_end() + next, bin.ready_end()});
 }
 
 // Moves the freed slots to the front.
@@ -134,9 +135,9 @@ void review(Cache& cache, BinId newest) {
 }
 
 void drain(Cache& cache, bool own) {
-  cache.each_used_bin([&](BinId /*id*/, Bin& bin) {
+  cache.each_used_bin([&](BinId id, Bin& bin) {
     return_oldest(cache, bin, freed_count(bin));
-    if (own) return_ready(bin);
+    return_ready(id, bin, own);
     bin.batch = 0;
   });
 }
@@ -148,12 +149,12 @@ bool sweep(Cache& cache, bool own, uint64_t now_ms) {
     const uint32_t activity =
         (load_relaxed(bin.next) << 16) + (load_relaxed(bin.end) << 8) + bin.changes;
     const size_t count = freed_count(bin);
-    had_slots |= count != 0;
     if (std::exchange(bin.activity, activity) != activity) return;
     const size_t kept =
         long_idle || class_of(id) >= kSmallClassCount ? 0 : kBinShapes[class_of(id)].delay;
+    had_slots |= count > kept;
     if (count > kept) return_oldest(cache, bin, count - kept);
-    if (own) return_ready(bin);
+    return_ready(id, bin, own);
     bin.batch = 0;
   });
   store_relaxed(cache.swept_ms, now_ms);
@@ -162,7 +163,7 @@ bool sweep(Cache& cache, bool own, uint64_t now_ms) {
 
 void forget_ready_slots(Cache& cache) {
   const os::Locked locked(cache.lock);
-  cache.each_used_bin([](BinId /*id*/, Bin& bin) { return_ready(bin); });
+  cache.each_used_bin([](BinId id, Bin& bin) { return_ready(id, bin, true); });
   cache.forks = slabs().forks;
 }
 

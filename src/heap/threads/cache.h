@@ -5,7 +5,8 @@
 // malloc takes the next ready slot and free appends one, both without a lock. When the ready ones
 // run out, new ones are drawn at random from the freed that have waited long enough, or else come
 // from the slabs. The freed ones are under the cache's lock, but for that appending. So any thread
-// can take them from one that has gone idle.
+// can take them from one that has gone idle. It can take the ready ones too, unless they are small:
+// only for those would an atomic instruction show.
 #pragma once
 
 #include <utility>
@@ -29,6 +30,15 @@ struct Bin {
 
   STICKY_INLINE Slot* ready_end() { return reinterpret_cast<Slot*>(this); }
   STICKY_INLINE Slot* freed() { return reinterpret_cast<Slot*>(this + 1); }
+
+  STICKY_INLINE bool pop(Slot& slot, bool contested) {
+    int32_t place = load_relaxed(next);
+    if (STICKY_UNLIKELY(place == 0)) return false;
+    slot = ready_end()[place];
+    if (!contested) store_relaxed(next, place + 1);
+    return !contested || __atomic_compare_exchange_n(&next, &place, place + 1, false,
+                                                     __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  }
 };
 static_assert(sizeof(Bin) == kBinHeadSize);
 
@@ -76,11 +86,11 @@ constexpr size_t kBytesPerReview = 512 * kKiB;
 // After fork, since the parent and the siblings have the same ones.
 void forget_ready_slots(Cache& cache);
 
-// These two are called under the cache's lock. Only its `own` thread may touch the ready slots.
+// These two are called under the cache's lock. `own` says that its thread is the caller.
 
 void drain(Cache& cache, bool own);
 // One cached slot keeps a whole slab from other uses, so bins that have lain idle since the last
-// sweep are emptied. True if any had slots.
+// sweep are emptied. True if any gave up a freed slot.
 bool sweep(Cache& cache, bool own, uint64_t now_ms);
 
 }  // namespace sticky::heap

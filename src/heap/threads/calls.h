@@ -47,13 +47,9 @@ class Calls {
     }
   }
 
-  // The next ready slot of a bin that has one, as an object. The short form is for a thread's own
-  // cache.
+  // Makes an object of a slot. The short form is for a thread's own cache.
   template <bool Small>
-  static STICKY_INLINE void* pop(Cache& cache, Bin& bin, size_t slot_size, size_t size) {
-    const ptrdiff_t next = bin.next;
-    Slot slot = bin.ready_end()[next];
-    store_relaxed(bin.next, next + 1);
+  static STICKY_INLINE void* use(Cache& cache, Slot slot, size_t slot_size, size_t size) {
     const uintptr_t pointer = Steps::template take<Small>(slot, slot_size, size, cache.random);
     return STICKY_LIKELY(pointer != 0)
                ? pointer_to(pointer)
@@ -81,9 +77,11 @@ class Calls {
   }
 
   static STICKY_NOINLINE void* take(Cache& cache, BinId id, size_t size) {
-    Bin& bin = cache.bin(id);
-    if (bin.next == 0 && !refill(cache, id)) return nullptr;
-    return pop<false>(cache, bin, kSlotSizes[class_of(id)], size);
+    Slot slot{};
+    while (!cache.bin(id).pop(slot, *roots.single_threaded == 0)) {
+      if (!refill(cache, id)) return nullptr;
+    }
+    return use<false>(cache, slot, kSlotSizes[class_of(id)], size);
   }
 
   static STICKY_INLINE bool push_any(Cache& cache, const Held& object) {
@@ -135,7 +133,8 @@ class Calls {
       Cache& cache = *this_thread.cache;
       Bin& bin = cache.bin_at((Partitioned ? partition_of(caller) * kLaneBytes : 0) +
                               (slot_size * (kStride / 16)) + offset_of(0) - kStride);
-      if (STICKY_LIKELY(bin.next != 0)) return pop<true>(cache, bin, slot_size, size);
+      if (Slot slot{}; STICKY_LIKELY(bin.pop(slot, false)))
+        return use<true>(cache, slot, slot_size, size);
     }
     this_thread.countdown++;
     return allocate_in(size, caller, otherwise, kOrdinaryDomain);
