@@ -12,8 +12,11 @@ GROUPS = {
     "small": "malloc and free, up to 256 bytes",
     "blocks": "larger blocks, filled and read",
     "buffers": "large buffers, filled and read",
+    "new": "new[] and delete[]",
+    "sparse": "blocks of which one byte is used",
     "calloc": "large calloc",
     "threads": "cross-thread frees",
+    "crowd": "malloc and free among many threads",
     "realloc": "realloc growth",
     "memcpy": "memcpy",
 }

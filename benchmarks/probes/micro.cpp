@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <latch>
 #include <random>
 #include <thread>
 #include <vector>
@@ -128,6 +129,37 @@ void* barely_used_zeroes(size_t size) {
   return block;
 }
 
+void array_new(benchmark::State& state) {
+  const size_t size = size_of(state);
+  for ([[maybe_unused]] auto step : state) {
+    char* const block = new char[size];
+    *static_cast<volatile char*>(block) = 1;
+    delete[] block;
+  }
+  count_items(state, 1);
+}
+
+// The last of so many threads does the work, while the others wait with caches of their own.
+void in_a_crowd(benchmark::State& state) {
+  const auto count = static_cast<std::ptrdiff_t>(size_of(state));
+  std::latch ready(count - 1);
+  std::latch done(1);
+  std::vector<std::jthread> crowd(count - 1);
+  for (auto& thread : crowd) {
+    thread = std::jthread([&] {
+      std::free(touched(64));
+      ready.count_down();
+      done.wait();
+    });
+  }
+  ready.wait();
+  std::thread([&] {
+    for ([[maybe_unused]] auto step : state) std::free(touched(64));
+  }).join();
+  done.count_down();
+  count_items(state, 1);
+}
+
 void copy(benchmark::State& state) {
   const size_t size = size_of(state);
   void* from = filled_and_read(size);
@@ -155,8 +187,11 @@ int main(int argc, char** argv) {
   add("blocks/batch", batch<filled_and_read, 32>, blocks);
   add("blocks/random", random_lifetime<filled_and_read, 32>, blocks);
   add("buffers/filled", pair<filled_and_read>, {kMiB, 4 * kMiB, 16 * kMiB, 64 * kMiB});
+  add("new/array", array_new, {16, 256, 2 * kKiB});
+  add("sparse/barely-used", pair<touched>, {64 * kKiB, 200'000, kMiB, 16 * kMiB});
   add("calloc/barely-used", pair<barely_used_zeroes>, {kMiB, 64 * kMiB});
   add("threads/freed-by-another", cross_thread, {64, kKiB});
+  add("crowd/threads", in_a_crowd, {2000});
   add("realloc/by-16", grow<16>, {64 * kKiB});
   add("realloc/by-4096", grow<4 * kKiB>, {16 * kMiB});
   add("realloc/doubling", grow<0>, {4 * kKiB, 16 * kMiB});

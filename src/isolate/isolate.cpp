@@ -103,6 +103,7 @@ STICKY_NOINLINE void* allocate_for_triage(heap::Request request) {
 size_t start() {
   const bool has_policy = config::options.policy[0] != '\0';
   if (has_policy) load_rules(config::options.policy);
+  rules.seal();
   if (!rules.all.empty()) start_matching();
   if (config::options.triage != Triage::off) start_census();
   return rules.own_tags;

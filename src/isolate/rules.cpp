@@ -75,7 +75,6 @@ void load_rules(const char* path) {
     // Without its policy, that mode protects nothing.
     if (options.mode == config::Mode::targeted) options.mode = config::Mode::automatic;
   }
-  rules.seal();
 }
 
 }  // namespace sticky::isolate

@@ -45,6 +45,14 @@ bool thread_exists(int process, int thread) {
   return sys(SYS_tgkill, process, thread, 0) != -ESRCH;
 }
 
+size_t cpu_count() {
+  uint64_t mask[16] = {};
+  sys(SYS_sched_getaffinity, 0, sizeof mask, mask);
+  size_t count = 0;
+  for (const uint64_t word : mask) count += __builtin_popcountll(word);
+  return count;
+}
+
 bool address_space_is_limited() {
   rlimit limit{};
   return !failed(sys(SYS_prlimit64, 0, RLIMIT_AS, 0, &limit)) && limit.rlim_cur != RLIM_INFINITY;

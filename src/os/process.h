@@ -12,6 +12,9 @@ int process_id();
 int thread_id();
 bool thread_exists(int process, int thread);
 
+// That this process may run on; 0 if that cannot be told.
+size_t cpu_count();
+
 // Whether `ulimit -v` is in force.
 bool address_space_is_limited();
 

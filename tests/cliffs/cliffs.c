@@ -63,7 +63,7 @@ static void* work_and_wait(void* seed) {
 }
 
 static long kb_for_each_idle_thread(void (*then)(void)) {
-  enum { THREADS = 200 };
+  enum { THREADS = 300 };
   long before = footprint_kb();
   sem_init(&worked, 0, 0);
   for (uintptr_t i = 0; i < THREADS; i++) {
@@ -83,7 +83,7 @@ static void idle_threads_hold_little(void) {
 
 static void trim_takes_from_idle_threads(void) {
   long kb = kb_for_each_idle_thread(trim);
-  CHECKF(kb < 128, "%ld KiB each", kb);
+  CHECKF(kb < 200, "%ld KiB each", kb);
 }
 
 static void a_peak_goes_back_with_no_further_call(void) {

@@ -8,7 +8,8 @@ from compat.suite import cases_in
 
 CASES = cases_in(Path(__file__).with_name("cliffs.c"))
 LIMITED = [case for case in CASES if case.name.startswith("limited")]
-NOT_IN_ALIAS = {case.name for case in LIMITED}
+# docs/alias.md says why.
+NOT_IN_ALIAS = {"barely_used_blocks_take_no_memory", *(case.name for case in LIMITED)}
 
 
 def options_for(case, mode):

@@ -121,24 +121,19 @@ static void many_large_blocks(void) {
   for (size_t i = 0; i < COUNT(p); i++) free(p[i]);
 }
 
-/* Steps of 16 bytes to 1 MiB, then of 4 KiB to 200 MiB. The allowance in processor time is one
- * second plus eight times what touching that much memory costs; copying at each step takes minutes.
- */
+/* Steps of 16 bytes to 1 MiB, then of 4 KiB to 200 MiB. A move costs the buffer's size, whether it
+ * takes bytes or pages along, and all moves together must stay in proportion. */
 static void realloc_growth(void) {
-  double start = seconds(CLOCK_PROCESS_CPUTIME_ID);
-  char* p = mmap(NULL, 25 * MB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  CHECK(p != MAP_FAILED && memset(p, 1, 25 * MB) && munmap(p, 25 * MB) == 0);
-  double allowed = 1 + 8 * 8 * (seconds(CLOCK_PROCESS_CPUTIME_ID) - start);
-  size_t n = 0;
-  p = NULL;
-  for (unsigned i = 0; n < 200 * MB; i++) {
+  size_t n = 0, moved = 0;
+  char* p = NULL;
+  while (n < 200 * MB) {
     size_t step = n < MB ? 16 : 4 * KB;
+    uintptr_t old = (uintptr_t)p;
     CHECKF((p = realloc(p, n + step)), "realloc failed at %zu bytes", n);
+    moved += opaque((uintptr_t)p) != old ? n : 0;
+    CHECKF(moved < 8 * GB, "%zu MiB were moved on the way to %zu MiB", moved / MB, n / MB);
     memset(p + n, (int)(n / (4 * KB)), step);
     n += step;
-    if (i % 32 == 0)
-      CHECKF(seconds(CLOCK_PROCESS_CPUTIME_ID) - start < allowed, "only %zu MiB after %.1f s",
-             n / MB, allowed);
   }
   for (size_t at = 0; at < n; at += 4 * KB) CHECK(all_bytes(p + at, (int)(at / (4 * KB)), 4 * KB));
   long mb = footprint_kb() / 1024;

@@ -4,6 +4,7 @@
 
 #include "heap/slabs/slab.h"
 #include "heap/space/space.h"
+#include "os/process.h"
 
 namespace sticky::heap {
 namespace {
@@ -124,6 +125,8 @@ void release_oldest(Arena& arena, size_t which, bool all) {
 
 bool start_arenas() {
   slabs().forks = 1;
+  const size_t cpus = os::cpu_count();
+  slabs().arena_count = cpus == 0 ? kArenaCount : std::clamp<size_t>(2 * cpus, 4, kArenaCount);
   for (Arena& arena : slabs().arenas) {
     if (!space().metadata.place(arena.open_slabs, lane_count() * kBinsPerLane)) return false;
   }

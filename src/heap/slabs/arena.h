@@ -9,7 +9,7 @@
 
 namespace sticky::heap {
 
-// Threads share these in turn.
+// Threads share these in turn. Each has half-used slabs of its own, so a small machine uses fewer.
 constexpr size_t kArenaCount = 16;
 
 // `strict`: freed slots on their way back to their slabs, oldest first.
@@ -30,6 +30,7 @@ struct alignas(64) Arena {
 
 struct Slabs {
   uint16_t forks;  // that this process has come through, plus one
+  size_t arena_count;
   SlabPool pool;
   Arena arenas[kArenaCount];
 };

@@ -44,8 +44,17 @@ STICKY_INLINE void draw_slots(Slot* to, size_t count, Slot* from, size_t total, 
   }
 }
 
+// Nobody can take small ready slots from an idle thread, so in a crowd each thread has fewer.
+size_t batch_for(BinId id) {
+  constexpr size_t kCrowd = 64;
+  const size_t most = kBinShapes[class_of(id)].batch;
+  if (cache_count() <= kCrowd || class_of(id) >= kSmallClassCount || roots.settings.strict)
+    return most;
+  return std::clamp<size_t>(kKiB / kSlotSizes[class_of(id)], 4, most);
+}
+
 // A freed slot waits for later frees, but not for ever, since it is checked only when it is used.
-size_t reuse_freed(Cache& cache, Bin& bin, const BinShape& shape) {
+size_t reuse_freed(Cache& cache, Bin& bin, const BinShape& shape, size_t batch) {
   constexpr size_t kLongestWait = 32;
   if (bin.end != bin.seen_end) bin.waited = 0;
   const size_t count = bin.end - bin.first;
@@ -56,16 +65,16 @@ size_t reuse_freed(Cache& cache, Bin& bin, const BinShape& shape) {
     return_oldest(cache, bin, eligible);
     return 0;
   }
-  const size_t drawn = std::min<size_t>(eligible, shape.batch);
+  const size_t drawn = std::min(eligible, batch);
   draw_slots(bin.ready_end() - drawn, drawn, bin.freed() + bin.first, eligible,
              cache.random.next());
   bin.first += drawn;
   return drawn;
 }
 
-size_t take_from_slabs(Cache& cache, BinId id, Bin& bin, const BinShape& shape) {
+size_t take_from_slabs(Cache& cache, BinId id, Bin& bin, size_t batch) {
   const bool strict = roots.settings.strict;
-  bin.batch = std::min<size_t>(std::max(2 * bin.batch, strict ? 16 : 2), shape.batch);
+  bin.batch = std::min<size_t>(std::max(2 * bin.batch, strict ? 16 : 2), batch);
   Slot* const slots = bin.ready_end() - bin.batch;
   const size_t taken = take_slots(*cache.arena, id, cache.random, {slots, bin.batch});
   if (strict) draw_slots(slots, taken, slots, taken, cache.random.next());
@@ -82,8 +91,9 @@ bool refill(Cache& cache, BinId id) {
   const BinShape& shape = kBinShapes[class_of(id)];
   const os::Locked locked(cache.lock);
   note_change(cache, id, bin);
-  size_t count = reuse_freed(cache, bin, shape);
-  if (count == 0) count = take_from_slabs(cache, id, bin, shape);
+  const size_t batch = batch_for(id);
+  size_t count = reuse_freed(cache, bin, shape, batch);
+  if (count == 0) count = take_from_slabs(cache, id, bin, batch);
   if (bin.first != 0 && bin.end + count > shape.capacity) compact(bin);
   store_relaxed(bin.next, -static_cast<int32_t>(count));
   bin.waited = bin.first == bin.end ? 0 : std::min<size_t>(bin.waited + count, UINT8_MAX);

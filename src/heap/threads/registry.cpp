@@ -19,8 +19,8 @@ Cache* new_cache() {
       space().metadata.allocate_forever(sizeof(Cache) + (lane_count() * kLaneBytes)));
   if (cache == nullptr) return nullptr;
   // The shared cache comes first, and has the first thread's arena.
-  cache->arena = &slabs().arenas[(std::max<size_t>(all.made, 1) - 1) % kArenaCount];
-  space().arenas = std::min(all.made++, kArenaCount);
+  cache->arena = &slabs().arenas[(std::max<size_t>(all.made, 1) - 1) % slabs().arena_count];
+  space().arenas = std::min(all.made++, slabs().arena_count);
   cache->next = all.all;
   return all.all = cache;
 }
