@@ -46,8 +46,7 @@ bool can_move(const AllocaInst& object) {
 // measure the depth of their stack.
 bool is_depth_marker(const AllocaInst& object) {
   return object.getAllocatedType()->isIntOrPtrTy() && !object.isArrayAllocation() &&
-         !lends_its_value(object) &&
-         all_of(object.users(), [&](const User* user) {
+         !lends_its_value(object) && all_of(object.users(), [&](const User* user) {
            const auto* store = dyn_cast<StoreInst>(user);
            return store != nullptr ? store->getPointerOperand() != &object
                                    : isa<PtrToIntInst, ICmpInst, LifetimeIntrinsic>(user);
