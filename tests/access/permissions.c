@@ -65,6 +65,8 @@ static void nested(void) {
   touch(p + 1, 1, 1);
   expect(0, 2, NONE, 0);
   DIES(touch(p, 1, 0));
+  expect(0, 2, NONE, 0);
+  DIES(CHECK(write(-1, p, 1) < 0));
   for (int i = 1; i < 32; i++) OK(sticky_compartment_push(1 + (i % 5)));
   FAILS(sticky_compartment_push(1), EOVERFLOW);
   for (int i = 0; i < 32; i++) OK(sticky_compartment_pop());

@@ -226,6 +226,12 @@ static void in_registers(void) {
   OK(sticky_watch(field + 1, 8, count, &other));
   poke((char*)field + 4, 0);
   CHECK(tally.writes == 4 && other.writes == 1 && is_untouched((char*)(field + 2)));
+  sigset_t trap;
+  OK(sigemptyset(&trap) | sigaddset(&trap, SIGTRAP) | sigprocmask(SIG_BLOCK, &trap, NULL));
+  poke(field, 1);
+  poke(field, 2);
+  OK(sigprocmask(SIG_UNBLOCK, &trap, NULL));
+  CHECK(tally.writes == 5 && peek(field) == 2);
   free(field);
   CHECK(dup(0) == free_descriptor);
 }

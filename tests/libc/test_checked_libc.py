@@ -1,5 +1,6 @@
 """The checked libc calls: what they stop, and that they otherwise do what glibc does."""
 
+import re
 import signal
 from pathlib import Path
 
@@ -138,6 +139,17 @@ def test_calls_in_bounds_do_what_glibc_does(native: Target, tmp_path: Path, opti
         expected = run(exe, part, cwd=tmp_path).check().stdout
         result = native.run(exe, part, options=options, cwd=tmp_path).assert_clean()
         assert result.stdout.splitlines() == expected.splitlines()
+
+
+def test_a_long_sprintf_into_the_heap_takes_no_slow_lane(native: Target, tmp_path: Path) -> None:
+    def instructions(place: str) -> int:
+        counts = tmp_path / place
+        callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={counts}"]
+        preloaded = ["--trace-children=yes", "env", f"LD_PRELOAD={native.library}"]
+        run(*callgrind, *preloaded, program(native, "long_text"), place).check()
+        return int(re.findall(r"summary: (\d+)", counts.read_text())[0])
+
+    assert instructions("heap") < 1.5 * instructions("static")
 
 
 def test_calls_before_our_constructor_work_and_are_checked(native: Target) -> None:

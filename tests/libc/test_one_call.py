@@ -55,11 +55,25 @@ def test_readers_are_not_checked_by_default(native):
     native.run(program(native), "strlen", "short", options="sample=0").assert_clean()
 
 
+def test_compiled_code_has_its_readers_checked(native):
+    exe = native.compile(Path(__file__).with_name("one_call.c"), "-w", cc="sticky-cc", link=True)
+    for name in ("strlen", "strcmp", "strchr", "memchr", "strdup"):
+        native.run(exe, name, "exact", options="sample=0").assert_clean()
+        native.run(exe, name, "short", options="sample=0").assert_report("heap-overflow")
+
+
 @pytest.mark.parametrize(("scenario", "mode"), [("denied", "redzone"), ("locked", "alias")])
 def test_compartments_and_buffer_locks_hold(native, calls, scenario, mode):
     for name in calls:
         result = native.run(program(native), name, scenario, options=f"mode={mode}:sample=0")
         assert_stopped(result, "access-denied", name)
+
+
+@pytest.mark.parametrize("scenario", ["denied", "locked"])
+def test_compartments_and_buffer_locks_hold_on_mte(arm64: Arm64, scenario):
+    for name in ("printf", "write", "strcmp", "sscanf", "sscanf-source"):
+        options = "mode=mte:mte_check=sync:sample=0"
+        arm64.run(program(arm64), name, scenario, options=options).assert_report("access-denied")
 
 
 def test_arm64(arm64: Arm64):
