@@ -133,7 +133,8 @@ def test_locks_on_sampled_objects(setting, case):
 @cases(
     "hundred_at_once every_kind_of_object across_a_border string_functions neighbours "
     "callback_does_things watches_come_and_go timer_signals own_handlers after_fork "
-    "callback_writes neighbours_do_io neighbours_use_streams own_pages bugs_are_still_found bad_calls"
+    "callback_writes neighbours_do_io neighbours_use_streams own_pages "
+    "bugs_are_still_found bad_calls"
 )
 def test_watches(setting, case):
     setting.passes(setting.build(HERE / "watches.c"), case)

@@ -238,10 +238,10 @@ static void readers(void) {
   SHOW(strtol(digits, &end, 0) + (end - digits));
   SHOW(strtod(digits + 2, &end) + (end - digits));
   char* const raw = memcpy(fresh(3), "a,c", 3);
-  SHOW(strncmp(raw, "a,c", 3) + strnlen(raw, 3) + strspn(raw, "a") + strcspn(raw, ","));
+  SHOW((strncmp(raw, "a,c", 3) == 0) + strnlen(raw, 3) + strspn(raw, "a") + strcspn(raw, ","));
   SHOW(strcmp(raw, "a,b and more") > 0 && strncasecmp("A,D", raw, 99) > 0);
   SHOW(offset(memchr(raw, 'c', SIZE_MAX)) + offset(strchr(raw, 'c')) + offset(strstr(raw, ",c")));
-  SHOW(memcmp(raw + 3, raw + 3, 0) + strncmp(raw + 3, "x", 0) + (memchr(raw + 3, 0, 0) != NULL));
+  SHOW(memcmp(raw + 3, raw, 0) == 0 && strncmp(raw + 3, "x", 0) == 0 && !memchr(raw + 3, 0, 0));
   SHOW(*strndup(raw, 3) + atoi(memcpy(raw, "7 x", 3)));
 }
 
