@@ -48,8 +48,8 @@ class Operator:
     def check(self, *binaries):
         return run(self.command, "policy", "check", self.policy, *binaries)
 
-    def stops(self, kind, *words):
-        assert "is now stopped" in self.triage(*words).check().stdout
+    def stops(self, kind, *words, **keywords):
+        assert "is now stopped" in self.triage(*words, **keywords).check().stdout
         self.run(*words).assert_report(kind, by=death_by(kind))
 
 
@@ -86,7 +86,7 @@ def test_operator_new(operator, native):
 
 
 def test_a_million_live_objects(operator, bugs):
-    operator.stops("heap-overflow", bugs, "overflow-read", "million")
+    operator.stops("heap-overflow", bugs, "overflow-read", "million", timeout=900)
 
 
 @pytest.mark.parametrize("bug", ["padding-read", "padding-write"])

@@ -11,6 +11,7 @@ the library's options, with their defaults:
   policy=FILE           a file of allocation sites to isolate
   compiled=auto         bounds or tags, for compiled checks that are loaded later
   huge_pages=1          0 keeps the heap off transparent huge pages
+  watch_registers=1     let small watches use the debug registers of x86-64
   mte_check=cpu         sync or async tag checks, or the CPU's preference
   neighbours=N          slots on each side that never share an object's tag
   isolated_tags=N       tags kept for isolated objects
