@@ -129,7 +129,7 @@ STICKY_DEFINE(size_t, malloc_usable_size, const void* pointer) {
 }
 
 STICKY_DEFINE(void, free_sized, void* pointer, size_t size) {
-  routes.release(pointer, size, [](void* block, size_t claimed) {
+  routes.release_sized(pointer, size, [](void* block, size_t claimed) {
     runtime::release(block, {.call = "free_sized", .size = claimed});
   });
 }

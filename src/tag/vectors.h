@@ -32,6 +32,7 @@ class Vectors {
                                                 const uint64_t& word) {
     const uintptr_t stopped = each_step(start, size, word, kCompare, kExchange);
     if (STICKY_UNLIKELY(stopped != 0)) {
+      settle(start);
       for (uintptr_t at = start; at < stopped; at += 8) word_at(at) = word;
       return false;
     }

@@ -149,7 +149,7 @@ class Worker {
       heap::release(object_of({static_cast<uint8_t*>(pointer)}), 0);
     };
     below(4) == 0 ? in_general(block.bytes, 0)
-                  : heap::core.entry_points.release(block.bytes, block.size, in_general);
+                  : heap::core.entry_points.release_sized(block.bytes, block.size, in_general);
     block = {};
   }
 

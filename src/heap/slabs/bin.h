@@ -70,10 +70,10 @@ inline constexpr std::array<BinShape, kClassCount + 1> kBinShapes = [] {
       return static_cast<uint8_t>(std::clamp(bytes / kSlotSizes[i], least, most));
     };
     BinShape& shape = shapes[i];
-    shape = {kLargestBatch, kLargestCapacity, 8, 16, 0};
+    shape = {kLargestBatch, kLargestCapacity, 8, slots(4 * kKiB, 16, kLargestBatch), 0};
     if (i >= kSmallClassCount) {
       shape = {slots(17 * kKiB, 1, 16), slots(256 * kKiB, 6, 40), slots(17 * kKiB, 1, 8),
-               slots(17 * kKiB, 2, 8), 0};
+               slots(17 * kKiB, 2, 16), 0};
     }
     shape.offset = end + (shape.batch * sizeof(Slot));
     end = shape.offset + kBinHeadSize + (shape.capacity * sizeof(Slot));

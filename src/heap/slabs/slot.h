@@ -29,14 +29,14 @@ class Slots {
  public:
   // Checks a free slot, and makes it a zeroed object. Returns its pointer, or 0.
   template <bool Small>
-  static STICKY_INLINE uintptr_t take(Slot slot, size_t slot_size, size_t size,
+  static STICKY_INLINE uintptr_t take(Slab* slab, size_t index, size_t slot_size, size_t size,
                                       os::Random& random) {
-    Slab* slab = &slot.slab();
-    const uintptr_t pointer = Carrier::next_pointer(
-        *slab, slot.index(), slab->first + (slot.index() * slot_size), random);
+    const uintptr_t pointer =
+        Carrier::next_pointer(*slab, index, slab->first + (index * slot_size), random);
     size_t cleared = slot_size - Redzone;
     if (!Small && is_sparse(slot_size)) {
-      if (!clear_sparse(*slab, slot.index(), pointer, size, cleared)) return 0;
+      cleared = clear_sparse(*slab, index, pointer, size);
+      if (cleared == kDamaged) return 0;
     } else if (!redzone_holds(pointer + slot_size, slab->guard) ||
                (has_body(slot_size) &&
                 !Words::exchange_for_zeroes(pointer, cleared, tag::roots.wipe))) {
@@ -45,10 +45,15 @@ class Slots {
     settle(cleared, size);
     if (Small) slot_size = cleared + Redzone;
     lay_guard<Small>(pointer, size, slot_size, cleared, slab->guard);
-    Carrier::template born<Small>(*slab, slot.index(), pointer, size);
-    store_release(slab->states[slot.index()], slot_size - size);
+    Carrier::template born<Small>(*slab, index, pointer, size);
+    store_release(slab->states[index], slot_size - size);
     if (pointer == 0) __builtin_unreachable();
     return pointer;
+  }
+
+  // Whether it is live, and has as little slack as `Small` promises.
+  static STICKY_INLINE bool is_snug(const Held& object) {
+    return object.slack < Redzone + tag::kGranule;
   }
 
   // Whether `pointer` is that of a live object in the first `bytes` of the span's slots.
@@ -60,7 +65,7 @@ class Slots {
     object = {static_cast<Slab*>(&span), index, pointer, span.slot_size,
               load_relaxed(span.states[index])};
     return STICKY_LIKELY(index * object.slot_size == offset) &&
-           STICKY_LIKELY(Small ? object.slack < Redzone + tag::kGranule : is_live(object.slack)) &&
+           STICKY_LIKELY(Small ? is_snug(object) : is_live(object.slack)) &&
            STICKY_LIKELY(Carrier::agrees(span, index, pointer));
   }
 
@@ -73,7 +78,7 @@ class Slots {
     os::Random* const random = find_place(Slot(*object.slab, object.index));
     if (random == nullptr || !claim(object)) return false;
     if (!Small && is_sparse(object.slot_size)) {
-      wipe_sparse(object);
+      wipe_sparse(*object.slab, object.index, object.pointer, object.size());
     } else if (has_body(object.slot_size)) {
       Words::fill(object.pointer, object.slot_size - Redzone, tag::roots.wipe);
     }
@@ -112,17 +117,16 @@ class Slots {
     return Redzone < tag::kGranule || slot_size > Redzone;
   }
 
-  // The bits of its word that come before a byte.
-  static STICKY_INLINE size_t bits_before(uintptr_t address) {
-    size_t bits = address * 8;
-    asm("" : "+r"(bits));  // so that the shift does the masking
-    return bits % 64;
-  }
-
   // A word with zeroes for the bytes before `address`.
   static STICKY_INLINE uint64_t from_byte(uintptr_t address, uint64_t word) {
-    const size_t bits = bits_before(address);
+    const size_t bits = address * 8 % 64;
     return word >> bits << bits;
+  }
+
+  // The pattern as it reads from a byte that need not start a word.
+  static STICKY_INLINE uint64_t turned(uintptr_t address, uint64_t guard) {
+    const auto bits = static_cast<uint8_t>(address * 8);
+    return (guard >> (bits % 64U)) | (guard << (-bits & 63U));
   }
 
   static STICKY_INLINE bool redzone_holds(uintptr_t end, uint64_t guard) {
@@ -150,13 +154,17 @@ class Slots {
   static STICKY_INLINE void lay_guard(uintptr_t pointer, size_t size, size_t slot_size,
                                       size_t cleared, uint64_t guard) {
     if (Redzone == 0 && size == slot_size) return;
-    const size_t word = align_down(size, 8);
-    if (Small) {
-      tag::word_at(pointer + std::min(word + 8, slot_size - 8)) = guard;
-    } else if (word + 8 < cleared) {
-      Words::fill(pointer + word + 8, cleared - word - 8, guard);
+    const size_t word = align_up(size, 8);
+    if (Small && Redzone != 0) {
+      tag::word_at(pointer + word) = guard;
+    } else if (word < cleared) {
+      Words::fill(pointer + word, cleared - word, guard);
     }
-    tag::word_at(pointer + word) = from_byte(size, guard);
+    if (Redzone != 0) {
+      tag::word_at(pointer + size) = turned(size, guard);
+    } else {
+      tag::word_at(pointer + align_down(size, 8)) = from_byte(size, guard);
+    }
   }
 
   // The guard bytes up to `reach` from the slot's start, and the redzone in front.
@@ -166,39 +174,42 @@ class Slots {
     const uintptr_t pointer = object.pointer;
     if (Carrier::kFrontGuard && !redzone_holds(pointer, guard)) return false;
     if (Redzone == 0 && object.slack == 0) return true;
-    const uintptr_t end = pointer + reach;
-    const uintptr_t object_end = pointer + object.size();
-    const uintptr_t word = align_down(object_end, 8);
-    if (STICKY_UNLIKELY((tag::word_at(word) ^ guard) >> bits_before(object_end) != 0)) return false;
+    const uintptr_t end = pointer + object.size();
+    const uintptr_t word = align_up(end, 8);
     if (Small && Redzone != 0) {
-      return STICKY_LIKELY(tag::word_at(end - align_down(object.slack, 8)) == guard) &&
-             redzone_holds(end, guard);
+      if (!redzone_holds(pointer + reach, guard) || STICKY_UNLIKELY(tag::word_at(word) != guard))
+        return false;
+    } else if (word != pointer + reach && !Words::hold(word, pointer + reach - word, guard)) {
+      return false;
     }
-    return word + 8 == end || Words::hold(word + 8, end - word - 8, guard);
+    return STICKY_LIKELY(Redzone != 0
+                             ? tag::word_at(end) == turned(end, guard)
+                             : from_byte(end, tag::word_at(align_down(end, 8)) ^ guard) == 0);
   }
 
-  static STICKY_INLINE void wipe_sparse(const Held& object) {
-    Residue& residue = object.slab->residues[object.index];
-    residue = {.end = static_cast<uint32_t>(align_up(object.size(), 8))};
-    each_piece(object.pointer, residue.end, [&](size_t piece, uintptr_t start, size_t size) {
-      if (Words::hold(start, size, 0)) return true;
-      Words::fill(start, size, tag::roots.wipe);
+  static STICKY_NOINLINE void wipe_sparse(Slab& slab, size_t index, uintptr_t pointer, size_t size) {
+    Residue& residue = slab.residues[index];
+    residue = {.end = static_cast<uint32_t>(align_up(size, 8))};
+    each_piece(pointer, residue.end, [&](size_t piece, uintptr_t start, size_t bytes) {
+      if (Words::hold(start, bytes, 0)) return true;
+      Words::fill(start, bytes, tag::roots.wipe);
       residue.wiped[piece / 64] |= uint64_t{1} << (piece % 64);
       return true;
     });
   }
 
-  // Zeroes `size` bytes, and says in `cleared` from where the slot still holds guard bytes.
-  static STICKY_INLINE bool clear_sparse(Slab& slab, size_t index, uintptr_t pointer, size_t size,
-                                         size_t& cleared) {
+  // Zeroes `size` bytes, and returns from where the slot still holds guard bytes.
+  static constexpr size_t kDamaged = SIZE_MAX;
+  static STICKY_NOINLINE size_t clear_sparse(Slab& slab, size_t index, uintptr_t pointer,
+                                             size_t size) {
     Residue& residue = slab.residues[index];
-    if (!residue.fresh) cleared = residue.end;
+    const size_t cleared = residue.fresh ? slab.slot_size - Redzone : residue.end;
     if (cleared != slab.slot_size &&
         !Words::hold(pointer + cleared, slab.slot_size - cleared, slab.guard))
-      return false;
+      return kDamaged;
     if (residue.fresh) {
       clear_fresh_slot(pointer, size);
-      return true;
+      return cleared;
     }
     const auto clear = [&](size_t piece, uintptr_t start, size_t bytes) {
       if (!has_bit(residue.wiped, piece)) return Words::hold(start, bytes, 0);
@@ -206,9 +217,9 @@ class Slots {
       residue.wiped[piece / 64] ^= uint64_t{1} << (piece % 64);
       return true;
     };
-    if (!each_piece(pointer, cleared, clear)) return false;
-    if (size >= cleared + 8) Words::fill(pointer + cleared, align_down(size, 8) - cleared, 0);
-    return true;
+    if (!each_piece(pointer, cleared, clear)) return kDamaged;
+    if (size > cleared) Words::fill(pointer + cleared, align_up(size, 8) - cleared, 0);
+    return cleared;
   }
 };
 

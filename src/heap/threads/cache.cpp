@@ -35,7 +35,7 @@ void note_change(Cache& cache, BinId id, Bin& bin) {
 }
 
 // Draws `count` of `total` slots. Those that are left end up at the back. `to` may be `from`.
-STICKY_INLINE void draw_slots(Slot* to, size_t count, Slot* from, size_t total, uint64_t bits) {
+STICKY_NOINLINE void draw_slots(Slot* to, size_t count, Slot* from, size_t total, uint64_t bits) {
   for (const size_t left = total - count; total != left; total--) {
     Slot& drawn = from[os::draw_below(total, bits)];
     const Slot slot = drawn;

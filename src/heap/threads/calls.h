@@ -20,9 +20,9 @@ template <typename Carrier, size_t Redzone, size_t Width>
 class Calls {
  public:
   static Core core() {
-    return {{roots.partitions > 1 ? allocate<true> : allocate<false>, release, reallocate},
+    return {{roots.partitions > 1 ? allocate<true> : allocate<false>, release<false>, release<true>, reallocate},
             allocate_in,
-            take,
+            take<false>,
             give_back,
             resize};
   }
@@ -35,14 +35,12 @@ class Calls {
     return Redzone != 0 ? size + Redzone : std::max<size_t>(size, 1);
   }
 
-  static STICKY_COLD void* take_damaged(Cache& cache, Slot slot, size_t size) {
-    Slab& slab = slot.slab();
+  static STICKY_COLD void* take_damaged(Cache& cache, Slab& slab, size_t index, size_t size) {
     for (;;) {
-      report_damaged_slot(
-          slab, slot.index(),
-          Carrier::next_pointer(slab, slot.index(), slab.slot(slot.index()), cache.random));
+      report_damaged_slot(slab, index,
+                          Carrier::next_pointer(slab, index, slab.slot(index), cache.random));
       if (const uintptr_t pointer =
-              Steps::template take<false>(slot, slab.slot_size, size, cache.random))
+              Steps::template take<false>(&slab, index, slab.slot_size, size, cache.random))
         return pointer_to(pointer);
     }
   }
@@ -50,10 +48,11 @@ class Calls {
   // Makes an object of a slot. The short form is for a thread's own cache.
   template <bool Small>
   static STICKY_INLINE void* use(Cache& cache, Slot slot, size_t slot_size, size_t size) {
-    const uintptr_t pointer = Steps::template take<Small>(slot, slot_size, size, cache.random);
+    Slab& slab = slot.slab();
+    const uintptr_t pointer = Steps::template take<Small>(&slab, slot.index(), slot_size, size, cache.random);
     return STICKY_LIKELY(pointer != 0)
                ? pointer_to(pointer)
-               : take_damaged(Small ? *this_thread.cache : cache, slot, size);
+               : take_damaged(Small ? *this_thread.cache : cache, slab, slot.index(), size);
   }
 
   // Frees an object into its bin. The short form gives up if that is full, or if there is no cache.
@@ -76,12 +75,21 @@ class Calls {
     return true;
   }
 
-  static STICKY_NOINLINE void* take(Cache& cache, BinId id, size_t size) {
+  template <bool Small>
+  static STICKY_INLINE void* take(Cache& cache, BinId id, size_t size) {
+    Bin& bin = cache.bin(id);
     Slot slot{};
-    while (!cache.bin(id).pop(slot, *roots.single_threaded == 0)) {
+    while (STICKY_UNLIKELY(!bin.pop(slot, !Small && *roots.single_threaded == 0))) {
       if (!refill(cache, id)) return nullptr;
     }
-    return use<false>(cache, slot, kSlotSizes[class_of(id)], size);
+    return use<Small>(cache, slot, slot.slab().slot_size, size);
+  }
+
+  // In the best class for its size.
+  static STICKY_INLINE void* take_in(size_t lane, size_t bytes, size_t size) {
+    Cache& cache = *this_thread.cache;
+    return bytes <= kLargestSmallSlot ? take<true>(cache, bin_of(lane, class_for(bytes)), size)
+                                      : take<false>(cache, bin_of(lane, class_for(bytes)), size);
   }
 
   static STICKY_INLINE bool push_any(Cache& cache, const Held& object) {
@@ -113,15 +121,20 @@ class Calls {
            load_relaxed(object.slab->pins) == 0;
   }
 
-  static STICKY_NOINLINE void* allocate_in(size_t size, uintptr_t caller,
+  static STICKY_INLINE void* allocate_in(size_t size, uintptr_t caller,
                                            AllocateOtherwise* otherwise, Domain domain) {
     if (this_thread.countdown <= 0 || this_thread.small_sizes == 0 || size > kLargestSize)
       return otherwise(size, caller);
-    void* const object = take(*this_thread.cache,
-                              bin_of(lane_for(domain, caller), class_for(bytes_for(size))), size);
+    void* const object = take_in(lane_for(domain, caller), bytes_for(size), size);
     if (STICKY_UNLIKELY(object == nullptr)) return otherwise(size, caller);
     this_thread.countdown--;
     return object;
+  }
+
+  static STICKY_NOINLINE void* allocate_any(size_t size, uintptr_t caller,
+                                            AllocateOtherwise* otherwise) {
+    this_thread.countdown++;
+    return allocate_in(size, caller, otherwise, kOrdinaryDomain);
   }
 
   template <bool Partitioned>
@@ -136,8 +149,7 @@ class Calls {
       if (Slot slot{}; STICKY_LIKELY(bin.pop(slot, false)))
         return use<true>(cache, slot, slot_size, size);
     }
-    this_thread.countdown++;
-    return allocate_in(size, caller, otherwise, kOrdinaryDomain);
+    return allocate_any(size, caller, otherwise);
   }
 
   static STICKY_NOINLINE void release_any(void* pointer, size_t size, ReleaseOtherwise* otherwise) {
@@ -148,7 +160,9 @@ class Calls {
     }
   }
 
+  template <bool Sized>
   static STICKY_PINNED void release(void* pointer, size_t size, ReleaseOtherwise* otherwise) {
+    if (!Sized) size = 0;
     Span* const span = span_at(address_of(pointer));
     Held object{};
     if (STICKY_UNLIKELY(span == nullptr) ||
@@ -171,10 +185,12 @@ class Calls {
     const size_t bytes = std::min(
         bytes_for(size) + (in_steps ? std::min(size / 2, kSlackLimit / 3) : 0), kLargestSlot);
     Cache& cache = *this_thread.cache;
-    void* const moved = take(cache, bin_of(old.slab->bin / kBinsPerLane, class_for(bytes)), size);
+    void* const moved = take_in(old.slab->bin / kBinsPerLane, bytes, size);
     if (moved == nullptr) return otherwise(pointer, size, caller);
     os::copy_bytes(moved, pointer, std::min(size, old.size()));
-    if (STICKY_LIKELY(give_back(cache, *old.slab, old.pointer))) return moved;
+    const bool small = old.slot_size <= kLargestSmallSlot && Steps::is_snug(old);
+    if (STICKY_LIKELY((small && push<true>(nullptr, old)) || give_back(cache, *old.slab, old.pointer)))
+      return moved;
     give_back(cache, static_cast<Slab&>(*span_at(address_of(moved))), address_of(moved));
     return otherwise(pointer, size, caller);
   }

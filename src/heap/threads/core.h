@@ -14,8 +14,9 @@ using ReallocateOtherwise = void*(void* pointer, size_t size, uintptr_t caller);
 // The whole of the usual calls.
 struct EntryPoints {
   void* (*allocate)(size_t size, uintptr_t caller, AllocateOtherwise* otherwise);
-  // The caller claims that the object has at least `size` bytes.
+  // The second takes `size` as the caller's claim that the object has at least so many bytes.
   void (*release)(void* pointer, size_t size, ReleaseOtherwise* otherwise);
+  decltype(release) release_sized;
   // Stays in the object's lane. Neither `pointer` nor `size` is 0.
   void* (*reallocate)(void* pointer, size_t size, uintptr_t caller, ReallocateOtherwise* otherwise);
 };
