@@ -8,7 +8,11 @@ namespace sticky::tag {
 enum class Carrier : uint8_t { redzone, mte, alias };
 
 // In `alias`, the heap is mapped 16 times in a row; tag 0 is the allocator's own view.
+#ifdef STICKY_THREAD_SANITIZER
+constexpr unsigned kAliasTagShift = 34;  // it leaves no room for more
+#else
 constexpr unsigned kAliasTagShift = 37;
+#endif
 constexpr size_t kAliasSize = size_t{1} << kAliasTagShift;
 constexpr unsigned kMteTagShift = 56;
 constexpr size_t kGranule = 16;

@@ -26,7 +26,7 @@ SCENARIOS = [
     "fork",
 ]
 SLACK_KIB = 1024
-# What the guard pool refuses goes to the isolated domain, which keeps its addresses for good.
+# What gets no guard pages goes to the isolated domain, which keeps its addresses for good.
 ISOLATED_SLACK_KIB = 32 * 1024
 
 
@@ -54,9 +54,16 @@ def calls_in(result: Result) -> int:
     return int(re.search(r"inject: (\d+) calls", result.assert_clean().stderr)[1])
 
 
+def complaints_in(result: Result) -> list[str]:
+    """All messages but the one which says that an isolated object got no guard pages."""
+    weakened = [line for line in result.messages if "a limit on guard pages" in line]
+    return [] if "isolated" in result.command and result.messages == weakened[:1] else result.messages
+
+
 def rounds_of(result: Result) -> list[Round]:
     assert "the child aborted" not in result.stderr, str(result)
-    return [Round(*map(int, line.split())) for line in result.assert_clean().stdout.splitlines()]
+    assert not complaints_in(result), str(result)
+    return [Round(*map(int, line.split())) for line in result.check().stdout.splitlines()]
 
 
 @cache
@@ -112,7 +119,7 @@ def test_all_calls_fail_from_some_point_on(machine, scenario):
         result = machine.run("scenarios.c", scenario, 2, first=call, period=1, error=errno.EPERM)
         assert len(result.check().stdout.splitlines()) == 2
         # By the time that a child maps its copy of the heap, fork has succeeded.
-        for message in result.messages:
+        for message in complaints_in(result):
             assert (machine.mode, scenario) == ("alias", "fork"), str(result)
             assert message.startswith("this child has no heap"), str(result)
 

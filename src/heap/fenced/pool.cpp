@@ -273,7 +273,7 @@ size_t FencedPool::drop_pages(Fenced& object, size_t bytes) {
   if (bytes == 0) return 0;
   release_closed_pages(object, {object.kept.end() - bytes, bytes});
   keep(object, {object.kept.base, object.kept.size - bytes});
-  space().purged_bytes += bytes;
+  add_relaxed(space().purged_bytes, bytes);
   return bytes;
 }
 

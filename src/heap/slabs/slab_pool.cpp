@@ -17,7 +17,7 @@ constexpr size_t kSpareUnderPressure = 256 * kKiB;
 
 // Afterwards the memory has tag 0. Nothing relies on its contents.
 void release_pages(const Extent& extent) {
-  space().purged_bytes += extent.size;
+  add_relaxed(space().purged_bytes, extent.size);
   if (carried_by(tag::Carrier::alias)) {
     space().window.release_pages(extent);
   } else if (!carried_by(tag::Carrier::mte) && os::discard(extent.base, extent.size)) {
