@@ -30,8 +30,8 @@ def uses_arm64(item: pytest.Function) -> bool:
 
 
 def is_quick(item: pytest.Function) -> bool:
-    elsewhere = {"built_by_clang", *GLIBCS} & {*item.fixturenames, *re.split(r"\W", item.name)}
-    return not (elsewhere or uses_arm64(item))
+    elsewhere = {"emulated", "arm64", "mte", "built_by_clang", *GLIBCS}
+    return elsewhere.isdisjoint([*item.fixturenames, *re.split(r"\W", item.name)])
 
 
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
