@@ -123,9 +123,6 @@ class Kernel(Arm64):
 
     machine: Machine
 
-    def on(self, *, cpu: str | None = None, page_size: int | None = None) -> Arm64:
-        pytest.skip("only qemu-user can change the CPU or the page size")
-
     def run(
         self,
         *argv: Word,
@@ -136,6 +133,8 @@ class Kernel(Arm64):
         cwd: Path | None = None,
         timeout: float = 120,
     ) -> Result:
+        if self.page_size or not self.cpu.startswith("max"):
+            pytest.skip("only qemu-user can change the CPU or the page size")
         settings: dict[str, Word] = {"PATH": "/usr/bin:/bin"}
         if preload:
             settings["LD_PRELOAD"] = self.library
