@@ -60,9 +60,10 @@ def test_growth_stays_linear_and_says_what_that_costs(native):
 
 def test_pool_with_mte(arm64):
     program = arm64.compile(HERE / "pool.c", link=True)
-    options = "sample=0:mte_check=sync:isolated_tags=4"
-    arm64.run(program, "quarantine", options=options).assert_clean()
-    assert_guarded_or_warned(arm64.run(program, "full", options=options))
+    options = "sample=0:isolated_tags=4"
+    arm64.run(program, "quarantine", options=f"{options}:mte_check=sync").assert_clean()
+    # In sync, a real kernel refuses a probe with the wrong tag, as it does one of a guard page.
+    assert_guarded_or_warned(arm64.run(program, "full", options=f"{options}:mte_check=async"))
 
 
 def test_racing_double_frees_are_reported_and_do_no_harm(native):
