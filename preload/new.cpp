@@ -138,7 +138,8 @@ STICKY_INLINE void delete_quickly(void* pointer, size_t size = 0) {
   const auto slowly = [](void* block, size_t claimed) {
     delete_by(block, Sized ? claimed : kUnsized, 0, origin, next);
   };
-  known_to_be_ours() ? (Sized ? routes.release_sized : routes.release)(pointer, size, slowly) : slowly(pointer, size);
+  known_to_be_ours() ? (Sized ? routes.release_sized : routes.release)(pointer, size, slowly)
+                     : slowly(pointer, size);
 }
 
 STICKY_INLINE void* new_quickly(size_t size, uintptr_t caller, heap::AllocateOtherwise* slowly) {

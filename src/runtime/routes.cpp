@@ -71,7 +71,8 @@ void* reallocate_by_site(void* pointer, size_t size, uintptr_t caller,
 }  // namespace
 
 constinit os::Sealed<Routes> routes{
-    {{kAllocateInGeneral, go_on<void, void*, size_t>, go_on<void, void*, size_t>, go_on<void*, void*, size_t, uintptr_t>},
+    {{kAllocateInGeneral, go_on<void, void*, size_t>, go_on<void, void*, size_t>,
+      go_on<void*, void*, size_t, uintptr_t>},
      kAllocateInGeneral,
      false}};
 
@@ -80,11 +81,13 @@ void choose_routes(bool serves) {
   routes.watches_sites = serves && isolate::watches_sites();
   if (serves && !heap::roots.settings.keep_history) {
     if (config::options.mode == config::Mode::targeted) {
-      entry_points = {allocate_by_site<true>, release_targeted, release_targeted, reallocate_by_site};
+      entry_points = {allocate_by_site<true>, release_targeted, release_targeted,
+                      reallocate_by_site};
     } else {
       entry_points = core.entry_points;
       if (routes.watches_sites)
-        entry_points = {allocate_by_site<false>, entry_points.release, entry_points.release_sized, reallocate_by_site};
+        entry_points = {allocate_by_site<false>, entry_points.release, entry_points.release_sized,
+                        reallocate_by_site};
       routes.allocate_zeroed = routes.allocate;
     }
   }

@@ -176,8 +176,11 @@ void malloc_delete_array() { operator delete[](object()); }
 void new_delete_array() { operator delete[](announced(operator new(size))); }
 void new_array_delete() { operator delete(announced(operator new[](size))); }
 
-constexpr test_case kKinds[] = {CASE(no_mistake), CASE(overflow), CASE(overflow_then_exit), CASE(write_then_exit),
-CASE(overflow_then_grow),
+constexpr test_case kKinds[] = {CASE(no_mistake),
+                                CASE(overflow),
+                                CASE(overflow_then_exit),
+                                CASE(write_then_exit),
+                                CASE(overflow_then_grow),
                                 CASE(overflow_then_move),
                                 CASE(overflow_freed_elsewhere),
                                 CASE(underflow),

@@ -93,4 +93,5 @@ static void show_secrets(void) {
   printf("%p %p %zu\n", (void*)p, ((void* volatile*)p)[1], distance);
 }
 
-MAIN(CASE(metadata_lies_between_guard_pages), CASE(roots_are_read_only), CASE(show_whether_mseal_works), CASE(show_secrets))
+MAIN(CASE(metadata_lies_between_guard_pages), CASE(roots_are_read_only),
+     CASE(show_whether_mseal_works), CASE(show_secrets))

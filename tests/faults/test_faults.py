@@ -57,7 +57,9 @@ def calls_in(result: Result) -> int:
 def complaints_in(result: Result) -> list[str]:
     """All messages but the one which says that an isolated object got no guard pages."""
     weakened = [line for line in result.messages if "a limit on guard pages" in line]
-    return [] if "isolated" in result.command and result.messages == weakened[:1] else result.messages
+    return (
+        [] if "isolated" in result.command and result.messages == weakened[:1] else result.messages
+    )
 
 
 def rounds_of(result: Result) -> list[Round]:

@@ -176,7 +176,8 @@ void a_huge_heap_leaves_mappings_to_the_program() {
   for (long i = 0; i < limit / 4; i++) CHECK(malloc(300 * KB));
   const long before = mapping_count();
   char* last = nullptr;
-  for (size_t held = 0; held < 2 * GB; held += 250 * KB) last = static_cast<char*>(malloc(250 * KB));
+  for (size_t held = 0; held < 2 * GB; held += 250 * KB)
+    last = static_cast<char*>(malloc(250 * KB));
   CHECK(last != nullptr && reach_from(last) <= 128 * MB);
   const long after = mapping_count();
   CHECKF(after < proc_value("/proc/sys/vm/max_map_count", "") / 2 + 1000 || after < before + 100,
@@ -224,8 +225,8 @@ void check_callers(std::index_sequence<Callers...> /*unused*/) {
 void strict_keeps_callers_apart() { check_callers<malloc>(std::make_index_sequence<24>()); }
 
 void strict_looks_through_new() {
-  check_callers<operator new>(std::make_index_sequence<24>());
-  check_callers<operator new[]>(std::make_index_sequence<24>());
+  check_callers < operator new>(std::make_index_sequence<24>());
+  check_callers < operator new[]>(std::make_index_sequence<24>());
 }
 
 void strict_has_a_deep_quarantine() {

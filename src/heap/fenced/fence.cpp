@@ -145,7 +145,8 @@ bool move_pages(Fenced& from, const Extent& pages, uintptr_t to) {
     return false;
   }
   // A span that has lost all the pages that it has room for is as good as new.
-  from.worn = pages.size != from.open.size || from.extent.size - pages.size > kUnit + os::page_size();
+  from.worn =
+      pages.size != from.open.size || from.extent.size - pages.size > kUnit + os::page_size();
   if (os::insist([&] { return os::map_exactly(pages.base, pages.size, Protection::none); }))
     return true;
   // Somebody else may have those addresses by now, so the span is given up.

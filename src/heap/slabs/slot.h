@@ -187,7 +187,8 @@ class Slots {
                              : from_byte(end, tag::word_at(align_down(end, 8)) ^ guard) == 0);
   }
 
-  static STICKY_NOINLINE void wipe_sparse(Slab& slab, size_t index, uintptr_t pointer, size_t size) {
+  static STICKY_NOINLINE void wipe_sparse(Slab& slab, size_t index, uintptr_t pointer,
+                                          size_t size) {
     Residue& residue = slab.residues[index];
     residue = {.end = static_cast<uint32_t>(align_up(size, 8))};
     each_piece(pointer, residue.end, [&](size_t piece, uintptr_t start, size_t bytes) {

@@ -20,7 +20,8 @@ template <typename Carrier, size_t Redzone, size_t Width>
 class Calls {
  public:
   static Core core() {
-    return {{roots.partitions > 1 ? allocate<true> : allocate<false>, release<false>, release<true>, reallocate},
+    return {{roots.partitions > 1 ? allocate<true> : allocate<false>, release<false>, release<true>,
+             reallocate},
             allocate_in,
             take<false>,
             give_back,
@@ -49,7 +50,8 @@ class Calls {
   template <bool Small>
   static STICKY_INLINE void* use(Cache& cache, Slot slot, size_t slot_size, size_t size) {
     Slab& slab = slot.slab();
-    const uintptr_t pointer = Steps::template take<Small>(&slab, slot.index(), slot_size, size, cache.random);
+    const uintptr_t pointer =
+        Steps::template take<Small>(&slab, slot.index(), slot_size, size, cache.random);
     return STICKY_LIKELY(pointer != 0)
                ? pointer_to(pointer)
                : take_damaged(Small ? *this_thread.cache : cache, slab, slot.index(), size);
@@ -122,7 +124,7 @@ class Calls {
   }
 
   static STICKY_INLINE void* allocate_in(size_t size, uintptr_t caller,
-                                           AllocateOtherwise* otherwise, Domain domain) {
+                                         AllocateOtherwise* otherwise, Domain domain) {
     if (this_thread.countdown <= 0 || this_thread.small_sizes == 0 || size > kLargestSize)
       return otherwise(size, caller);
     void* const object = take_in(lane_for(domain, caller), bytes_for(size), size);
@@ -189,7 +191,8 @@ class Calls {
     if (moved == nullptr) return otherwise(pointer, size, caller);
     os::copy_bytes(moved, pointer, std::min(size, old.size()));
     const bool small = old.slot_size <= kLargestSmallSlot && Steps::is_snug(old);
-    if (STICKY_LIKELY((small && push<true>(nullptr, old)) || give_back(cache, *old.slab, old.pointer)))
+    if (STICKY_LIKELY((small && push<true>(nullptr, old)) ||
+                      give_back(cache, *old.slab, old.pointer)))
       return moved;
     give_back(cache, static_cast<Slab&>(*span_at(address_of(moved))), address_of(moved));
     return otherwise(pointer, size, caller);
