@@ -1,5 +1,6 @@
 """Input that is cut off, hostile, huge, or from Android."""
 
+import gzip
 import itertools
 import json
 import random
@@ -7,13 +8,14 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from support import ROOT, run
 
 sys.path.insert(0, str(ROOT / "tools/cli"))
-from stickymalloc import policy_asan, report_files
+from stickymalloc import policy_asan, report_files, report_text
 from stickymalloc.errors import CommandError
 
 BUG = Path(__file__).with_name("bug.c")
@@ -44,6 +46,42 @@ def test_a_cut_off_report_hides_no_other(command, form, length):
     result = command("report", "-", stdin=form.format(DOCUMENT, DOCUMENT[:length]))
     assert (result.status, "2 reports" in result.stdout) == (1, True)
     assert re.search(r"standard input:\d+: not valid JSON", result.stderr)
+
+
+def test_text_that_is_cut_off(command, log):
+    for end in (100, log.index("#1"), log.index("#1") + 8, log.index("freed at")):
+        for text in (log + log[:end], log[:end] + log):
+            result = command("report", "-", stdin=text)
+            assert (result.status, "cut off" in result.stderr) == (1, True)
+            assert f"2 reports, {1 + (end == 100)} distinct" in result.stdout
+    result = command("report", "-", stdin=log[100:] + log)
+    assert (result.status, "start of this report" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(("key", "end"), [("log", "\n"), ("MESSAGE", "")])
+def test_a_log_that_wraps_each_line_in_json(log, key, end):
+    lines = (json.dumps({key: line + end, "stream": "stderr"}) for line in log.splitlines())
+    wrapped = "\n".join(lines).encode()
+    assert report_files.parse(wrapped, "") == report_files.parse(log.encode(), "")
+
+
+def test_a_compressed_log_gets_a_hint(command, log, tmp_path):
+    (tmp_path / "log.gz").write_bytes(gzip.compress(log.encode()))
+    assert "zcat" in command("report", tmp_path / "log.gz").stderr
+
+
+@pytest.mark.parametrize("word", ["-", "--help"])
+def test_a_full_disk_gets_one_line(native, log, word):
+    words = ["sh", "-c", '"$@" >/dev/full', "sh", native.bin / "stickymalloc", "report", word]
+    result = run(*words, stdin=log)
+    assert (result.status, result.stderr.count("\n")) == (1, 1), result
+
+
+def test_other_lines_are_not_looked_at_one_by_one(log, monkeypatch):
+    pattern = mock.Mock(wraps=report_text.OF_INTEREST)
+    monkeypatch.setattr(report_text, "OF_INTEREST", pattern)
+    (report,) = report_text.parse("\n" * 5000 + log, "log")
+    assert (report.source, pattern.search.call_count < 100) == ("log:5001", True)
 
 
 def test_text_stays_text(native, command, tmp_path):

@@ -1,6 +1,7 @@
 """Finds the subcommand and runs it."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
@@ -43,12 +44,14 @@ def main(version: str, library: Path) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     parser = build_parser(version, sys.argv[1] if len(sys.argv) > 1 else "")
-    args = parser.parse_args()
-    args.library = library
     try:
-        status: int = args.execute(args)
-        if sys.stdout is not None:
-            sys.stdout.flush()
+        try:
+            args = parser.parse_args()
+            args.library = library
+            status: int = args.execute(args)
+        finally:
+            if sys.stdout is not None:
+                sys.stdout.flush()
     except CommandError as error:
         say(f"error: {error}")
         return error.status
@@ -56,6 +59,9 @@ def main(version: str, library: Path) -> int:
         os._exit(128 + signal.SIGPIPE)
     except OSError as error:
         say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        if sys.stdout is not None:
+            with contextlib.suppress(OSError):  # or Python tries to write it again at exit
+                sys.stdout.close()
         return 1
     except MemoryError:
         say("error: there is not enough memory for this input")

@@ -1,6 +1,7 @@
 """Loads reports from files of either form."""
 
 import codecs
+import json
 import os
 import re
 from pathlib import Path
@@ -11,7 +12,10 @@ from stickymalloc.reports import Report
 
 MAX_BYTES = 256 << 20
 # A log may begin with a bracket too, as in "[12:00:01] started".
-JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|\}|$)')
+JSON_START = re.compile(r'\s*+(\[\s*+)?\{\s*+("|\}|$)')
+# A line of output as Docker's json-file log or `journalctl -o json` keeps it.
+WRAPPED_LINE = re.compile(r'^\{.*?"(?:log|MESSAGE)" ?: ?("(?:[^"\\\n]|\\.)*+").*', re.MULTILINE)
+UNPACKERS = {b"\x1f\x8b": "zcat", b"\xfd7zXZ": "xzcat", b"(\xb5/\xfd": "zstdcat", b"BZh": "bzcat"}
 
 
 def name_of(path: Path) -> str:
@@ -31,6 +35,9 @@ def read(path: Path) -> bytes:
             f"{name_of(path)} is larger than the limit of {MAX_BYTES >> 20} MiB; "
             "give only the part of it that has the reports"
         )
+    for mark, tool in UNPACKERS.items():
+        if data.startswith(mark):
+            raise CommandError(f"{name_of(path)} is compressed; pipe it through {tool}, and name -")
     return data
 
 
@@ -40,14 +47,23 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="surrogateescape")
 
 
+def unwrapped(line: re.Match[str]) -> str:
+    try:
+        return report_json.LONE_SURROGATE.sub("\ufffd", json.loads(line[1])).removesuffix("\n")
+    except ValueError:
+        return ""
+
+
 def parse(data: bytes, source: str, complain: Complain = refuse) -> list[Report]:
     """The reports in JSON or in a program's output. There may be none."""
     text = decode(data)
+    if JSON_START.match(text):
+        text = WRAPPED_LINE.sub(unwrapped, text)
     if not JSON_START.match(text):
         embedded = report_json.parse(text, source, complain, among_text=True)
-        return report_text.parse(text, source) + embedded
+        return report_text.parse(text, source, complain) + embedded
     # A program that logs in JSON still has its reports written as text.
-    if report_json.FORMAT not in text and (reports := report_text.parse(text, source)):
+    if report_json.FORMAT not in text and (reports := report_text.parse(text, source, complain)):
         return reports
     return report_json.parse(text, source, complain)
 

@@ -2,16 +2,20 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from stickymalloc.errors import Complain, refuse
 from stickymalloc.reports import Frame, Report, Subject
 
 NUMBER = r"\d{1,20}"
 HEX = r"0x[0-9a-fA-F]{1,16}"
 BUILD_ID = r"\s+\(BuildId:\s+(?P<build_id>[0-9a-fA-F]+)\)"
 SUMMARY = re.compile(
-    r"stickymalloc:\s+(?P<kind>[a-z]+(?:-[a-z]+)+)\s+on\s+(?P<access>read|write|free|access)\b.*"
+    r"stickymalloc:\s+(?P<kind>[a-z]+(?:-[a-z]+)+)\s+on\s+(?P<access>read|write|free|access)\b"
+    r".*?(?=stickymalloc:\s+[a-z]+-|$)"  # the next may begin where this one was cut off
 )
+LAST_LINE = re.compile(r'turns\sthis\sinto\ssource\slines[^"]*$')
 SUBJECT = re.compile(
     rf", (?P<distance>{NUMBER}) bytes? (?P<side>before|inside|past)(?: the \w+ of)? the "
     r"(?P<freed>freed |ended )?(?P<isolated>isolated )?(?P<storage>heap|stack|global) object"
@@ -34,7 +38,7 @@ TOMBSTONE_FRAME = re.compile(
 # Whose line it is, by syslog's tag or logcat's usual forms.
 SENDER = re.compile(r"\[(\d+)\]: |\(\s*(\d+)\): |\d\d:\d\d\.\d+ +(\d+) +\d+ [VDIWEF] ")
 # Passes over the bulk of a large log.
-OF_INTEREST = re.compile(r"stickymalloc:|#\d|stack:|backtrace:|ed\sat|in\sthread")
+OF_INTEREST = re.compile(r"stickymalloc:|#\d|stack:|backtrace:|ed\sat|in\sthread|turns\sthis")
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # No line of a report is this long, and the patterns above are slow on one that is.
 LONGEST_LINE = 8192
@@ -106,6 +110,8 @@ class Reading:
                 self.add(match["number"], tombstone_frame_of(match))
         elif match := FRAME.search(line):
             self.add(match["number"], frame_of(match))
+        elif LAST_LINE.search(line):
+            report.cut_off = False
         elif match := HEADING.search(line):
             lists = {"stack": report.stack, "allocated at": report.allocated_at}
             self.frames = lists.get(match["name"], report.freed_at)
@@ -127,20 +133,35 @@ def without_repeats(readings: list[Reading]) -> list[Report]:
     return [r for r in reports if r.summary not in repeated or fullest[r.summary] is r]
 
 
-def parse(text: str, source: str) -> list[Report]:
+def lines_of_interest(text: str) -> Iterator[tuple[int, str]]:
+    """With their numbers. The other lines cost no step of their own."""
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") + "\n"
+    number, end = 0, 0
+    while match := OF_INTEREST.search(text, end):
+        start = text.rfind("\n", 0, match.start()) + 1
+        number += text.count("\n", end, start) + 1
+        end = text.index("\n", match.start()) + 1
+        yield number, text[start : end - 1]
+
+
+def parse(text: str, source: str, complain: Complain = refuse) -> list[Report]:
     readings: list[Reading] = []
     by_sender: dict[tuple[str, ...], Reading] = {}
-    for number, raw in enumerate(re.split(r"\r*\n|\r", text) if "\r" in text else text.split("\n")):
-        if not OF_INTEREST.search(raw) or '"summary":' in raw:  # of a JSON report
+    for number, raw in lines_of_interest(text):
+        if '"summary":' in raw:  # of a JSON report
             continue
         line = COLOUR.sub("", raw[-LONGEST_LINE:]).replace("\xa0", " ").rstrip()
         sender = found.groups() if (found := SENDER.search(line)) else ()
-        if match := SUMMARY.search(line):
+        matches = list(SUMMARY.finditer(line))
+        for match in matches:
             is_tombstone = line[: match.start()].endswith("Abort message: '")
             summary = match[0].removesuffix("'" * is_tombstone)
-            report = report_of(match, summary, f"{source}:{number + 1}")
+            report = report_of(match, summary, f"{source}:{number}")
+            report.cut_off = not is_tombstone
             readings.append(Reading(report, is_tombstone))
             by_sender[sender] = readings[-1]
-        elif readings:
+        if readings and not matches:
             by_sender.get(sender, readings[-1]).take(line)
+        elif not readings and LAST_LINE.search(line):
+            complain(f"{source}:{number}: the start of this report is cut off")
     return without_repeats(readings)

@@ -45,6 +45,7 @@ class Report:
     executable: str | None = None
     time: str | None = field(default=None, compare=False)  # only JSON has these two
     host: str | None = field(default=None, compare=False)
+    cut_off: bool = False  # text that lacks its last line
     subject: Subject | None = None
     stack: list[Frame] = field(default_factory=list)
     allocated_at: list[Frame] = field(default_factory=list)

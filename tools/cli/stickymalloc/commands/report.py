@@ -1,7 +1,7 @@
 """Turn reports into functions, files, lines and source.
 
-A FILE is a JSON report, a report_dir, saved stderr, syslog or logcat, a tombstone, or - for
-standard input. Reports of one kind from one place are shown once, with their number.
+A FILE is a JSON report, a report_dir, saved stderr, syslog, logcat, a Docker log, a tombstone, or
+- for standard input. Reports of one kind from one place are shown once, with their number.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from stickymalloc.symbols import Location, symbolize_frames, symbolizer
 
 CONTEXT_LINES = 2
 SOURCES_NAMED = 3
+DEEPEST_STACK = 64
 SYSTEM_SOURCE = ("/usr/include/", "/usr/lib/")
 
 Locations = dict[Frame, list[Location]]
@@ -36,13 +37,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def identity(report: Report) -> Hashable:
     """What stays the same when one bug strikes twice, whatever the addresses were."""
-
-    def places(frames: list[Frame]) -> Hashable:
-        return tuple((frame.build_id or frame.module, frame.offset) for frame in frames)
-
     if not report.stack:
         return report.summary
-    return report.kind, report.access, places(report.stack)
+    places = tuple((frame.build_id or frame.module, frame.offset) for frame in report.stack)
+    return report.kind, report.access, places
+
+
+def beginning(report: Report, depth: int) -> Hashable:
+    """Without build ids, which a cut may have taken."""
+    places = tuple((frame.module, frame.offset) for frame in report.stack[:depth])
+    return report.kind, report.access, places or report.summary
+
+
+def grouped(reports: list[Report]) -> list[list[Report]]:
+    """One that is cut off joins the first group that begins as it does."""
+    groups: dict[Hashable, list[Report]] = {}
+    by_beginning: dict[Hashable, Hashable] = {}
+    for report in sorted(reports, key=lambda r: (r.cut_off, -len(r.stack) * r.cut_off)):
+        key = identity(report)
+        if report.cut_off and key not in groups:
+            key = by_beginning.get(beginning(report, len(report.stack)), key)
+        if key not in groups:
+            for depth in range(min(len(report.stack), DEEPEST_STACK) + 1):
+                by_beginning.setdefault(beginning(report, depth), key)
+        groups.setdefault(key, []).append(report)
+    return list(groups.values())
 
 
 def excerpt(location: Location) -> list[str]:
@@ -116,6 +135,8 @@ def load_all(paths: list[Path]) -> tuple[list[Report], bool]:
         reports += report_files.load(path, problems.append)
         if len(reports) + len(problems) == known:
             problems.append(f"no report in {report_files.name_of(path)}")
+    if cut := [report.source for report in reports if report.cut_off]:
+        problems.append(f"{some_of(cut)}: the report is cut off, or mixed with another")
     for problem in problems:
         say(f"error: {problem}")
     return reports, not problems
@@ -128,9 +149,7 @@ def execute(args: argparse.Namespace) -> int:
     reports, all_read = load_all(args.files)
     if not reports:
         return 1
-    groups: dict[Hashable, list[Report]] = {}
-    for report in reports:
-        groups.setdefault(identity(report), []).append(report)
+    groups = grouped(reports)
 
     locations: Locations = {}
     try:
@@ -138,11 +157,11 @@ def execute(args: argparse.Namespace) -> int:
     except CommandError as error:
         warn(f"{error}; frames are left as addresses")
     else:
-        shown = map(fullest, groups.values())
+        shown = map(fullest, groups)
         frames = [f for r in shown for f in (*r.stack, *r.allocated_at, *r.freed_at)]
         locations = symbolize_frames(frames, args.symbols)
 
-    for group in sorted(groups.values(), key=len, reverse=True):
+    for group in sorted(groups, key=len, reverse=True):
         show("".join(f"{one_line(line)}\n" for line in describe(group, locations)))
     print(f"{len(reports)} report{'s' * (len(reports) > 1)}, {len(groups)} distinct")
     return 0 if all_read else 1
