@@ -242,3 +242,40 @@ def test_config_check_tries_modes_and_policies(command, tmp_path):
     assert result.status == 1
     assert re.search(r"conf:2: .*MTE.*without it\n.*conf:4: .*absent.*NOT start", result.stderr)
     assert command("config", "check", tmp_path / "absent").status == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("report_dir = absent", "not an existing folder"),
+        ("report_dir = /tmp ; trial", "not an existing folder"),
+        ("report_dir = /proc/self", "a symbolic link"),
+        ("[\u201capp\u201d]", "quotes"),
+        ("[app, nginx]", "one name"),
+        ("[Global]", "[*] is for every program"),
+        ("report_dir = .\nreport_dir =\n[my app]", ""),
+    ],
+)
+def test_config_check_warns(command, tmp_path, text, said):
+    (tmp_path / "conf").write_text(HEADER + text)
+    result = command("config", "check", tmp_path / "conf").check()
+    assert [said in message for message in result.messages] == [True] * bool(said)
+
+
+@pytest.mark.parametrize("closed", ["stickymalloc.conf", "policies", "policies/p"])
+def test_config_check_warns_of_what_only_root_can_read(machine, closed):
+    (machine.etc / "policies").mkdir()
+    (machine.etc / "policies/p").write_text("stickymalloc-policy 1\n")
+    machine.config.write_text(HEADER + "policy = policies/p")
+    (machine.etc / closed).chmod(0o700)
+    result = run(*machine.inside(machine.target.bin / "stickymalloc", "config", "check")).check()
+    assert f"/etc/{closed} has mode 0700" in result.stderr
+
+
+def test_config_check_warns_of_a_policy_for_another_build(command, app, tmp_path):
+    rules = 'heap module="my app" build-id=abcd offset=0x10\nheap symbol=in_a_library\n'
+    (tmp_path / "p").write_text("stickymalloc-policy 1\n" + rules)
+    (tmp_path / "conf").write_text(f"{HEADER}[{app}]\npolicy = p")
+    for words in ([], ["--program", app]):
+        (message,) = command("config", "check", tmp_path / "conf", *words).check().messages
+        assert "p:2 does not match: it is for an outdated build" in message

@@ -99,7 +99,7 @@ def test_a_policy_that_no_longer_fits_is_not_protection(native, command, start, 
     result = command("doctor", after)
     assert result.status == 1
     assert "NOT protected by its policy" in result.stdout
-    assert "outdated build" in result.stdout
+    assert "outdated build" in result.stdout.splitlines()[-1]
 
     builds = ["--from", native.compile(SOURCE), "--to", program]
     command("policy", "rebase", policy, *builds, "-o", policy).check()

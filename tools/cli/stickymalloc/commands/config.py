@@ -1,19 +1,23 @@
 """Check the configuration file, and explain what it does.
 
 `check` shows each section with its settings, and each mistake with its line. It also tries every
-mode and policy that the file names. The exit status is 1 if anything is wrong.
+mode and policy that the file names. The exit status is 1 for a mistake, but not for a warning.
 """
 
 import argparse
+import contextlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from stickymalloc import doctor_trials, launch, options
+from stickymalloc import doctor_trials, launch, options, policy_check, policy_file
 from stickymalloc.errors import CommandError, say, show, warn
+
+FOR_ALL = ("global", "default", "defaults", "general", "common", "all")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +39,40 @@ def open_to_others(file: Path) -> Path | None:
     return None
 
 
+def closed_to_others(file: Path, *, with_folders: bool) -> Iterator[str]:
+    folders = (*file.parents, *file.resolve().parents) if with_folders else ()
+    for place in (file, *folders):
+        if not (mode := place.stat().st_mode) & (stat.S_IROTH if place == file else stat.S_IXOTH):
+            yield f"programs of other users cannot read {file}: {place} has mode {mode & 0o777:04o}"
+            return
+
+
+def stale_rules(policy: Path, program: str) -> Iterator[str]:
+    """Only calls that name the program count, since the others may be in its libraries."""
+    with contextlib.suppress(CommandError):
+        module = policy_check.Module(Path(program))
+        for line, rule in policy_file.load(policy).items():
+            calls = (call for call in rule.calls if call.module and module.is_meant_by(call))
+            if problem := next(filter(None, map(module.problem_with, calls)), None):
+                yield f"{policy}:{line} does not match: {problem}"
+
+
+def path_in(value: str, file: Path) -> Path:
+    return file.parent / value.replace("\\:", ":")
+
+
+def doubts_about(setting: str, file: Path, program: str) -> Iterator[str]:
+    """For a setting that the library takes. `program` is the one that it is for, if known."""
+    key, _, value = setting.partition("=")
+    path = path_in(value, file)
+    if value and key.lower() == "report_dir" and (os.path.islink(path) or not os.path.isdir(path)):
+        what = "a symbolic link" if os.path.islink(path) else "not an existing folder"
+        yield f"report_dir '{path}' is {what}, so no report can be saved there"
+    if value and key.lower() == "policy":
+        yield from closed_to_others(path, with_folders=file == options.SYSTEM_FILE)
+        yield from stale_rules(path, program) if program else ()
+
+
 @cache
 def refusal(library: Path, setting: str) -> str | None:
     """Why a program would not start with this setting alone."""
@@ -49,7 +87,7 @@ def problem_with(setting: str, file: Path, library: Path) -> str | None:
         return refusal(library, setting)
     if key.lower() != "policy" or not value:
         return None
-    policy = file.parent / value.replace("\\:", ":")
+    policy = path_in(value, file)
     if cause := refusal(library, launch.path_option("policy", policy)):
         return cause
     if file == options.SYSTEM_FILE and (place := open_to_others(policy)):
@@ -71,9 +109,15 @@ def surprises(pattern: str) -> Iterator[str]:
         real = launch.interpreter_of(Path(found)).resolve()
         if pattern not in (str(real), real.name):
             yield f"{found} really runs {real}, which this section does not match"
+    elif pattern.lower() in FOR_ALL:
+        yield f"this section is only for a program named {pattern}; [*] is for every program"
+    elif re.search("[,;|]", pattern):
+        yield "this is read as one name; give each program a section of its own"
+    elif re.search(r"['`\u2018-\u201f\xab\xbb]", pattern):
+        yield 'these quotes are read as part of the name; write " or none'
 
 
-def check_lines(lines: list[options.Line], file: Path, library: Path) -> int:
+def check_lines(lines: list[options.Line], file: Path, library: Path, program: str) -> int:
     """Returns the number of mistakes."""
     mistakes, pattern = 0, "*"
     if lines and lines[0].kind == "setting":
@@ -85,6 +129,10 @@ def check_lines(lines: list[options.Line], file: Path, library: Path) -> int:
                 mistakes += 1
                 fate = "programs do without it" if "*" in pattern else "the program does NOT start"
                 say(f"error: {file}:{number}: {cause}; {fate}")
+            else:
+                named = pattern if pattern.startswith("/") and pattern != program else ""
+                for doubt in doubts_about(text, file, named):
+                    warn(f"{file}:{number}: {doubt}")
         elif kind == "mistake":
             mistakes += 1
             say(f"error: {text}")
@@ -107,7 +155,9 @@ def execute(args: argparse.Namespace) -> int:
     if args.program is not None:
         program = str(launch.interpreter_of(launch.find_program(args.program)).resolve())
     lines, values = options.explain(args.library, program, {options.CONFIG: str(file)})
-    mistakes = check_lines(lines, file, args.library)
+    mistakes = check_lines(lines, file, args.library, program)
+    for doubt in closed_to_others(file, with_folders=file == options.SYSTEM_FILE):
+        warn(doubt)
     if file != options.SYSTEM_FILE and (place := open_to_others(file)):
         show(
             f"note: others than root can write {place}, which {options.SYSTEM_FILE} must not allow"
@@ -117,5 +167,7 @@ def execute(args: argparse.Namespace) -> int:
         show(f"\n{program} matches {', '.join(matching) or 'no section'}, and gets")
         for key in sorted(values.keys() - {"version", "policy_crc", "neighbors"}):
             show(f"  {key} = {values[key]}")
+        for doubt in stale_rules(Path(values["policy"]), program) if "policy" in values else ():
+            warn(doubt)
     show(f"{file} has {mistakes or 'no'} mistake{'s' * (mistakes != 1)}")
     return int(mistakes > 0)

@@ -150,4 +150,7 @@ def execute(args: argparse.Namespace) -> int:
         show(f"{missed} of {len(outcomes)} mistakes got through in mode {mode.text}.")
     else:
         show(f"Protection is live for programs that are started with it, in mode {mode.text}.")
+    for process in processes:
+        if not process.protected:
+            show(one_line(f"Process {process.pid} is {process.verdict}"))
     return int(not good)
