@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,39 @@ def test_no_bug_writes_nothing(operator, bugs, tmp_path):
     assert result.status == 1
     assert "no bug found" in result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_what_kept_the_bug_from_showing_comes_first(operator, bugs, tmp_path):
+    (tmp_path / "conf").write_text(f"stickymalloc-config 1\n[{bugs.name}]\nmode=off\n")
+    env = {"STICKYMALLOC_CONFIG": tmp_path / "conf"}
+    assert (
+        "error: the program has mode=off" in operator.triage(bugs, "jump", "direct", env=env).stderr
+    )
+    operator.triage(bugs, "jump", "direct", env=env | {"STICKYMALLOC_OPTIONS": "mode=auto"}).check()
+    server = "import socket, time; s = socket.create_server(('127.0.0.1', 0)); time.sleep(99)"
+    words = ["--trigger", "./mistyped", "--", sys.executable, "-IBSc", server]
+    result = run(operator.command, "triage", "-o", operator.policy, *words)
+    assert "error: the trigger exited with status 127" in result.stderr
+
+
+def test_a_second_bug_is_named_with_the_next_step(operator, bugs):
+    both = ["sh", "-c", '"$0" double-free direct && "$0" double-free strdup', bugs]
+    result = run(operator.command, "triage", "-o", operator.policy, "--action=tolerate", *both)
+    assert (result.status, "error: the program meets a second bug" in result.stderr) == (1, True)
+    assert "policy add" in result.stderr
+
+
+@pytest.mark.parametrize("task", [["triage"], ["policy", "add"]])
+def test_a_domain_cannot_tolerate(operator, bugs, task):
+    words = ["-o", operator.policy, "--action=tolerate", "--backend=domain", bugs]
+    result = run(operator.command, *task, *words)
+    assert (result.status, "needs guard pages" in result.stderr) == (2, True)
+
+
+def test_a_new_policy_is_for_its_owner_alone_to_write(operator, bugs):
+    words = [operator.command, "triage", "-o", operator.policy, bugs, "jump", "direct"]
+    run("sh", "-c", 'umask 002; exec "$@"', "sh", *words).check()
+    assert operator.policy.stat().st_mode & 0o777 == 0o644
 
 
 def test_a_policy_is_extended_once_and_never_damaged(operator, bugs, tmp_path):

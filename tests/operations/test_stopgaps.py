@@ -71,7 +71,9 @@ def test_a_triage_that_is_ended_stops_its_server(native, greeter, policy, tmp_pa
 def test_no_trigger_is_run_if_the_server_does_not_start(command, policy, tmp_path):
     server = ["sh", "-c", "echo port in use >&2; exit 3"]
     result = command("triage", "-o", policy, "--trigger", f"touch {tmp_path}/ran", "--", *server)
-    assert re.search("status 3 before the trigger was run.*\nport in use", result.stderr)
+    assert re.search(
+        "error: the server .* 3 before the trigger was run\nport in use", result.stderr
+    )
     assert list(tmp_path.iterdir()) == []
 
 
@@ -123,7 +125,7 @@ def test_rebase(native, command, policy, two_rules, tmp_path):
     assert result.status == 1
     assert re.fullmatch(r"error: .*policy:\d+: cannot place .* xmalloc.*", *result.messages)
     assert native.run(new, stdin=WORD, options=f"policy={output}").status == -signal.SIGSEGV
-    assert rebase(native.compile(moved, "-s")).stderr.count("cannot place") == 2
+    assert rebase(native.compile(moved, "-s")).stderr.count("is stripped") == 2
 
 
 def test_triage_of_nginx(native, policy):

@@ -36,16 +36,27 @@ def read_record(data: bytes) -> dict[str, str]:
     return {key: value for key, _, value in pairs}
 
 
-def explain(
+def ask(
     library: Path, executable: str, environment: Mapping[str, str]
-) -> tuple[list[Line], dict[str, str]]:
-    """The file's lines, and the options that the executable gets in that environment."""
+) -> subprocess.CompletedProcess[bytes]:
     variables = {key: environment[key] for key in (CONFIG, launch.OPTIONS) if key in environment}
     variables |= {
         "LD_PRELOAD": launch.preloadable_name(library),
         "STICKYMALLOC_EXPLAIN": executable,
     }
-    done = subprocess.run([sys.executable, "-IBSc", ""], env=variables, capture_output=True)
+    return subprocess.run([sys.executable, "-IBSc", ""], env=variables, capture_output=True)
+
+
+def mistakes_in(library: Path, settings: str) -> list[str]:
+    said = os.fsdecode(ask(library, "", {CONFIG: os.devnull, launch.OPTIONS: settings}).stderr)
+    return [line.removeprefix("stickymalloc: ") for line in said.splitlines()]
+
+
+def explain(
+    library: Path, executable: str, environment: Mapping[str, str]
+) -> tuple[list[Line], dict[str, str]]:
+    """The file's lines, and the options that the executable gets in that environment."""
+    done = ask(library, executable, environment)
     listing, mark, _ = done.stdout.partition(RECORD_MARK)
     if not mark:
         raise CommandError(f"the library gave no answer: {os.fsdecode(done.stderr).strip()}")

@@ -48,7 +48,7 @@ def replace_atomically(path: Path, data: bytes) -> None:
             else:
                 mask = os.umask(0)
                 os.umask(mask)
-                os.fchmod(descriptor, 0o666 & ~mask)
+                os.fchmod(descriptor, 0o644 & ~mask)  # one that others can write is not trusted
             stream.write(data)
             stream.flush()
             os.fsync(descriptor)

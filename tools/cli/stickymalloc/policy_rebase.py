@@ -43,6 +43,12 @@ class Build:
         debug = symbols.debug_file(self.build_id)
         return (Elf(debug) if debug.is_file() else self.binary.elf).functions()
 
+    def unplaced(self, cause: str) -> UnplacedError:
+        """For something that was not found in this build."""
+        if self._functions == self.binary.elf.functions(dynamic_only=True):
+            cause = f"{self.path} is stripped; give this build with its symbols"
+        return UnplacedError(cause)
+
     @cached_property
     def callees(self) -> dict[int, str]:
         """By return address. Empty for an indirect call."""
@@ -81,7 +87,7 @@ class Rebase:
             if own and news:
                 break
         if own is None:
-            raise UnplacedError(f"{self._old.path} has no symbol or line for {offset:#x}")
+            raise self._old.unplaced(f"{self._old.path} has no symbol or line for {offset:#x}")
         what = f"{'call of ' + callee if callee else 'indirect call'} in {own.functions[0]}"
         olds = [place for place in olds if place.functions == own.functions]
         same = [place for place in news if place.functions == own.functions]
@@ -93,7 +99,7 @@ class Rebase:
         if not same and is_outermost:
             same = [place for place in news if place.functions[0] == own.functions[0]]
         if not same:
-            raise UnplacedError(f"{self._new.path} has no {what}")
+            raise self._new.unplaced(f"{self._new.path} has no {what}")
         if len(same) > 1:
             self.notes.append(f"it now names each {what}, since they cannot be told apart")
         return [place.returns_to for place in same]
@@ -117,7 +123,7 @@ class Rebase:
             return [replace(call, build_id=self._new.build_id, offset=at) for at in offsets]
         call = replace(call, build_id=call.build_id and self._new.build_id)
         if problem := self._new.module.problem_with(call):
-            raise UnplacedError(problem)
+            raise self._new.unplaced(problem)
         return [call]
 
     def carry(self, rule: Rule) -> list[Rule]:

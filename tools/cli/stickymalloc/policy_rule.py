@@ -25,6 +25,11 @@ def escape(letter: str) -> str:
     return letter if letter.isprintable() else "".join(f"\\x{b:02x}" for b in os.fsencode(letter))
 
 
+def check_backend(action: str | None, backend: str | None) -> None:
+    if (action, backend) == ("tolerate", "domain"):
+        raise CommandError("--action tolerate needs guard pages: leave out --backend domain", 2)
+
+
 def settings(*pairs: tuple[str, object]) -> list[str]:
     return [f"{key}={quote(str(value))}" for key, value in pairs if value]
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from stickymalloc import launch, report_files, triage_census
+from stickymalloc import launch, options, report_files, triage_census
 from stickymalloc.errors import CommandError, warn
 from stickymalloc.reports import Report
 from stickymalloc.triage_family import Family, wait_until
@@ -85,6 +85,7 @@ class Outcome:
     reports: list[Report]
     census: triage_census.Census
     last_words: str  # the end of its stderr
+    obstacle: str  # what may have kept the trigger from reaching the bug
 
 
 def start(words: list[str], **how: Any) -> subprocess.Popen[bytes]:
@@ -111,6 +112,10 @@ class Runner:
         if obstacle := launch.preload_obstacle(launch.find_program(words[0]), library):
             raise CommandError(f"cannot triage: {obstacle}")
 
+    def is_switched_off(self) -> bool:
+        program = launch.interpreter_of(launch.find_program(self._words[0])).resolve()
+        return options.explain(self._library, str(program), os.environ)[1].get("mode") == "off"
+
     def _wait(self, child: subprocess.Popen[bytes]) -> int | None:
         try:
             return child.wait(self._timeout)
@@ -121,7 +126,7 @@ class Runner:
         if self._family.is_alive():
             wait_until(self._family.is_idle, LONGEST_WAIT_FOR_QUIET, steady=quiet)
 
-    def _run_alone(self, file: Path | None, **how: Any) -> tuple[int | None, str]:
+    def _run_alone(self, file: Path | None, **how: Any) -> tuple[int | None, str, str]:
         if file is None:
             child = start(self._words, stdin=self._input.rewind(), **how)
         else:
@@ -132,7 +137,7 @@ class Runner:
             threading.Thread(target=self._input.feed, args=[child.stdin], daemon=True).start()
         if (status := self._wait(child)) is not None:
             self._settle()
-        return status, ending_of(status)
+        return status, ending_of(status), ""
 
     def _wait_for_server(self) -> None:
         family, last_busy = self._family, time.monotonic()
@@ -147,12 +152,13 @@ class Runner:
             raise CommandError("the server neither listens nor comes to rest (see --timeout)")
         self._settle()
 
-    def _run_server(self, trigger: str, folder: Path, **how: Any) -> tuple[int | None, str]:
+    def _run_server(self, trigger: str, folder: Path, **how: Any) -> tuple[int | None, str, str]:
         server = start(self._words, stdin=subprocess.DEVNULL, start_new_session=True, **how)
         self._wait_for_server()
         # The trigger might reach another copy of the server, which is what has the port.
         if not self._family.is_alive():
-            return server.poll(), f"{ending_of(server.poll())} before the trigger was run"
+            ending = f"{ending_of(server.poll())} before the trigger was run"
+            return server.poll(), ending, f"the server {ending}"
         with (folder / "trigger").open("wb") as errors:
             environment = launch.original_environment()
             shell = ["/bin/sh", "-c", trigger]
@@ -162,7 +168,10 @@ class Runner:
         self._settle(2 * QUIET)
         state = "went on running" if self._family.is_alive() else ending_of(server.poll())
         said = f": {last_lines(folder / 'trigger')}".rstrip(": ") if status else ""
-        return server.poll() or 0, f"{state}, and the trigger {ending_of(status)}{said}"
+        result = f"the trigger {ending_of(status)}{said}"
+        # A trigger also fails when it has brought the server down.
+        has_failed = status != 0 and not server.poll()
+        return server.poll() or 0, f"{state}, and {result}", result * has_failed
 
     def run(self, case: Case, *settings: str) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="triage-", ignore_cleanup_errors=True) as name:
@@ -179,7 +188,7 @@ class Runner:
             try:
                 with (folder / "stderr").open("ab") as errors:
                     how: dict[str, Any] = {"env": environment, "stderr": errors}
-                    status, ending = (
+                    status, ending, obstacle = (
                         self._run_alone(case.file, **how)
                         if case.trigger is None
                         else self._run_server(case.trigger, folder, **how)
@@ -192,4 +201,5 @@ class Runner:
             finally:
                 if left := self._family.stop():
                     warn(f"these processes could not be ended: {', '.join(map(str, left))}")
-            return Outcome((status or 0) < 0, ending, found, census, last_lines(folder / "stderr"))
+            last_words = last_lines(folder / "stderr")
+            return Outcome((status or 0) < 0, ending, found, census, last_words, obstacle)

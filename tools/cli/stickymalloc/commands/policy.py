@@ -16,7 +16,7 @@ from stickymalloc.errors import CommandError, say, show, warn
 from stickymalloc.policy_lines import Binary
 from stickymalloc.policy_parser import parse
 from stickymalloc.policy_rebase import Rebase, UnplacedError
-from stickymalloc.policy_rule import Proposal, Rule
+from stickymalloc.policy_rule import Proposal, Rule, check_backend
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -94,6 +94,7 @@ def from_source(source: str, kind: str, binary: Binary | None) -> list[Proposal]
 
 
 def add_rules(args: argparse.Namespace) -> int:
+    check_backend(args.action, args.backend)
     binary = Binary(args.binary) if args.binary else None
     proposals = []
     for source in args.sources:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from stickymalloc import launch, policy_blame, policy_file, policy_parser
 from stickymalloc.errors import CommandError, printable, say, show, warn
-from stickymalloc.policy_rule import MAX_PAD, Proposal, Rule
+from stickymalloc.policy_rule import MAX_PAD, Proposal, Rule, check_backend
 from stickymalloc.reports import Report
 from stickymalloc.triage_run import Case, Outcome, Runner
 
@@ -37,7 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="COMMAND",
-        help="a shell command that makes the server meet its bug; may be repeated",
+        help="a shell command that makes the server meet its bug; may be repeated, "
+        "but not with --input",
     )
     cases.add_argument(
         "--input",
@@ -45,7 +46,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=Path,
         metavar="FILE",
-        help="the program's standard input, and what @@ in its arguments names; may be repeated",
+        help="the program's standard input, and what @@ in its arguments names; may be repeated, "
+        "but not with --trigger",
     )
     parser.add_argument(
         "--action",
@@ -85,6 +87,11 @@ def find_bug(runner: Runner, case: Case, backend: str | None) -> Proposal:
         progress(case, f"pass {number} of at most {len(PLACEMENTS)}, with triage={placement}")
         outcome = runner.run(case, f"triage={placement}", "track=1", "policy=")
         outcomes.append(outcome)
+        if outcome.census.processes == 0 and runner.is_switched_off():
+            raise CommandError(
+                f"the program has mode=off, from the configuration file or {launch.OPTIONS}; "
+                f"run triage with {launch.OPTIONS}=mode=auto"
+            )
         if outcome.census.processes == 0:
             raise CommandError(
                 f"the library did not start in the program, which {outcome.ending}\n"
@@ -99,6 +106,10 @@ def find_bug(runner: Runner, case: Case, backend: str | None) -> Proposal:
     if unblamed:
         raise CommandError(f"{unblamed}\nnothing was written for it")
     first = outcomes[0]
+    if first.obstacle:
+        raise CommandError(
+            f"{first.obstacle}\n{first.last_words}".rstrip() + "\nnothing was written"
+        )
     if first.census.unguarded:
         warn(f"{first.census.unguarded} objects got no guard pages, so reads of them went unseen")
     hint = "; stack and global objects are seen only in a build by sticky-cc" * first.crashed
@@ -131,7 +142,16 @@ def verdict(rule: Rule, outcome: Outcome) -> str:
             f"\n{outcome.last_words}".rstrip()
         )
     if rule.action == "tolerate" and report is not None:
-        raise CommandError(f"the bug is not harmless yet, and is stopped: {report.summary}")
+        if report.subject and report.subject.isolated:
+            raise CommandError(
+                f"the bug is not harmless yet, and is stopped: {report.summary}\n"
+                "see the pad and action of that object's rule, or use --action stop"
+            )
+        raise CommandError(
+            f"the program meets a second bug, which the rule does not cover: {report.summary}\n"
+            "triage that one with a --trigger or --input that meets it first, or run the program "
+            "with this policy and track=1, and give the report to `policy add --action tolerate`"
+        )
     if report is None and outcome.crashed:
         raise CommandError(f"the object is isolated now, but the program {outcome.ending}")
     if rule.action == "tolerate":
@@ -183,6 +203,7 @@ def propose(runner: Runner, case: Case, args: argparse.Namespace) -> Proposal:
 
 def execute(args: argparse.Namespace) -> int:
     words = launch.program_of(args)
+    check_backend(args.action, args.backend)
     # Bad files are refused before the long runs.
     policy_parser.parse(policy_file.contents_to_extend(args.output), str(args.output))
     for file in args.input:
