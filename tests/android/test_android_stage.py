@@ -117,3 +117,26 @@ def test_two_apps_need_a_choice(native: Target, project: Path) -> None:
     result = stage(native, project)
     assert result.status == 1
     assert "name one of these modules" in result.stderr
+
+
+def test_mistaken_options_are_named(native: Target, project: Path) -> None:
+    said = stage(native, project, "-o", "trak=1", "-o", "mode=bogus").check().stderr
+    assert "'trak'" in said and "'bogus'" in said
+    assert "ignored" not in stage(native, project, "-o", "mode=mte", "-o", "policy=/data/p").stderr
+
+
+@pytest.mark.parametrize(
+    "form", ["{} {{ useLegacyPackaging = true }}", "{}.useLegacyPackaging true"]
+)
+@pytest.mark.parametrize("block", ["dex", "jniLibs"])
+def test_packaging_of_dex_does_not_count(
+    native: Target, project: Path, form: str, block: str
+) -> None:
+    add_module(project / "app", "application", build=form.format(block))
+    assert ("useLegacyPackaging" in stage(native, project).check().stdout) == (block == "dex")
+
+
+def test_copies_left_for_release_builds_are_named(native: Target, project: Path) -> None:
+    stage(native, project).check()
+    said = stage(native, project, "--source-set", "debug").check().stderr
+    assert said.count("still goes into release builds") == 2

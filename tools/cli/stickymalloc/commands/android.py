@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from stickymalloc import options
 from stickymalloc.elf import PT_LOAD, Elf
 from stickymalloc.errors import CommandError, warn
 
@@ -150,7 +151,8 @@ def still_needed(module: Path) -> Iterator[str]:
         )
     if manifest_says("extractNativeLibs", "false"):
         yield 'android:extractNativeLibs="false" taken out of the manifest'
-    extracts = re.search(r"useLegacyPackaging\s*=?\s*\(?true", build)
+    without_dex = re.sub(r"\bdex\s*(\{[^}]*\}|\.\s*\w+)", "", build)  # it has the same setting
+    extracts = re.search(r"useLegacyPackaging\s*=?\s*\(?true", without_dex)
     if not extracts and not manifest_says("extractNativeLibs", "true"):
         yield (
             "android { packaging { jniLibs { useLegacyPackaging = true } } } in the module's build "
@@ -170,10 +172,17 @@ def execute(args: argparse.Namespace) -> int:
     script = script_for(script_place, args.settings, args.force)
     for doubt in doubts_about(library):
         warn(f"{library.path} {doubt}")
+    for mistake in options.mistakes_in(args.library, ":".join(args.settings)):
+        warn(mistake)
 
     # The library first: the script without it would keep the app from starting.
     write_whole(sources / "jniLibs" / abi / "libstickymalloc.so", library.path.read_bytes())
     write_whole(script_place, os.fsencode(script))
+    if args.source_set == "debug":
+        for pattern in ("jniLibs/*/libstickymalloc.so", "resources/lib/*/wrap.sh"):
+            for file in sorted((module / "src/main").glob(pattern)):
+                if b"stickymalloc" in file.read_bytes():
+                    warn(f"{file} still goes into release builds; delete it to keep it out")
     needs = list(still_needed(module))
     print("The app still needs:" if needs else "The manifest and the build file need nothing more.")
     for need in needs:
