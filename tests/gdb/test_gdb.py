@@ -11,7 +11,7 @@ from support import run
 
 OBJECTS = Path(__file__).with_name("objects.c")
 ASKED = ["small+5", "small+21", "freed", "large", "large-1", "large_freed", "suspect", "local"]
-ASKED += ["returned", "global", "0", "-1"]
+ASKED += ["returned", "global", "0", "-1", "small-1"]
 
 
 def ask(target, program, *steps, asked=ASKED, gdb="gdb"):
@@ -46,9 +46,10 @@ def assert_heap_is_described(said, tracked):
     for expression, pattern in {
         "small+5": r"is 5 bytes inside the .*heap object of 21 bytes at \w+\n  state: live",
         "small+21": r"is 0 bytes past the end of the .*heap object of 21 bytes",
+        "small-1": r"is 1 byte before the start of the .*heap object of 21 bytes",
         "freed": r"(\w+) is 0 bytes inside the .*object of 3000 bytes at \w+\n  state: freed",
         "large": r"(\w+) is 0 bytes inside the large heap object of 1000001 bytes at \1\n.*live",
-        "large-1": r"is 1 bytes before the start of the large heap object of 1000001 bytes",
+        "large-1": r"is 1 byte before the start of the large heap object of 1000001 bytes",
         "large_freed": r"large heap object of 2000000 bytes at \w+\n  state: freed",
         **dict.fromkeys(["global", "0", "-1"], "is not in memory that stickymalloc manages"),
     }.items():

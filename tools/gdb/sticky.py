@@ -84,10 +84,8 @@ def word(enumerator: gdb.Value) -> str:
     return str(enumerator).rpartition("::")[2]
 
 
-def in_slab(library: Library, span: gdb.Value, address: int) -> Object | None:
-    slab = library.view(span, "heap::Slab")
+def in_slot(library: Library, slab: gdb.Value, index: int) -> Object | None:
     first, slot_size = int(slab["first"]), int(slab["slot_size"])
-    index = (address - first) // slot_size
     if not 0 <= index < int(slab["slot_count"]):
         return None
     state = int(slab["states"][index])
@@ -104,11 +102,18 @@ def in_slab(library: Library, span: gdb.Value, address: int) -> Object | None:
     )
 
 
-def fenced(library: Library, span: gdb.Value, _address: int) -> Object:
+def in_slab(library: Library, span: gdb.Value, address: int) -> list[Object]:
+    slab = library.view(span, "heap::Slab")
+    index = (address - int(slab["first"])) // int(slab["slot_size"])
+    index = min(max(index, 0), int(slab["slot_count"]) - 1)
+    return [found for step in (-1, 0, 1) if (found := in_slot(library, slab, index + step))]
+
+
+def fenced(library: Library, span: gdb.Value, _address: int) -> list[Object]:
     found = library.view(span, "heap::Fenced")
     use = word(found["use"]).replace("sample", "sampled")
     variable = found["variable"]
-    return Object(
+    only = Object(
         f"{use} stack object {variable['name'].string()}" if variable else f"{use} heap object",
         int(found["first"]),
         int(found["size"]),
@@ -116,37 +121,61 @@ def fenced(library: Library, span: gdb.Value, _address: int) -> Object:
         int(found["tag"]),
         found["history"],
     )
+    return [only]
 
 
-def on_stack(library: Library, span: gdb.Value, address: int) -> Object | None:
+def on_stack(library: Library, span: gdb.Value, address: int) -> list[Object]:
     region = library.view(span, "heap::RegionSpan")["region"]
     table = region["table"]
     offset = address - int(table["first"])
     if not 0 <= offset < int(table["bytes"]):
-        return None
+        return []
     entry = int(table["pointers"]) + (offset >> int(table["shift"])) * int(table["stride"])
     slot = library.view(entry, "runtime::abi::Slot")
     if not slot["label"]:
-        return None
+        return []
     start, tag = library.split(int(slot["pointer"]))
     size = int(slot["declared_size" if slot["rests"] else "size"])
     state = "live" if size == slot["size"] else "out of scope"
     if not int(slot["link"]) & int(slot["kInUse"]):
         state = "its function has returned"
     name = slot["label"].string(errors="replace")
-    return Object(f"stack object {name}", start, size, state, tag or 0)
+    return [Object(f"stack object {name}", start, size, state, tag or 0)]
 
 
 FINDERS = {"slab": in_slab, "fenced": fenced, "region": on_stack}
+# How far to look for an object in another span.
+NEAR = 4096
+
+
+def nearest(library: Library, address: int, tag: int | None) -> Object | None:
+    """The object that holds the address, or else the closest, by preference one with this tag."""
+
+    def remoteness(found: Object) -> tuple[bool, bool, int, bool]:
+        offset = address - found.address
+        is_stray = tag not in (None, found.tag)
+        distance = max(-offset, offset - found.size)
+        return not 0 <= offset < found.size, is_stray, distance, found.state != "live"
+
+    objects: list[Object] = []
+    for probe in (address, address + NEAR, max(address - NEAR, 0)):
+        span = library.span_at(probe)
+        if span is not None and (finder := FINDERS.get(word(span["kind"]))):
+            objects += finder(library, span, address)
+    return min(objects, key=remoteness, default=None)
+
+
+def in_bytes(count: int) -> str:
+    return f"{count} byte{'s' * (count != 1)}"
 
 
 def place_in(found: Object, address: int) -> str:
     offset = address - found.address
     if offset < 0:
-        return f"{-offset} bytes before the start of"
+        return f"{in_bytes(-offset)} before the start of"
     if offset >= found.size:
-        return f"{offset - found.size} bytes past the end of"
-    return f"{offset} bytes inside"
+        return f"{in_bytes(offset - found.size)} past the end of"
+    return f"{in_bytes(offset)} inside"
 
 
 def describe_frame(address: int) -> str:
@@ -163,15 +192,14 @@ def describe(library: Library, pointer: int) -> Iterator[str]:
         mode = word(library.value("config::options")["mode"])
         yield f"{pointer:#x} is not in memory that stickymalloc manages (mode {mode})"
         return
-    finder = FINDERS.get(word(span["kind"]))
-    found = finder(library, span, address) if finder else None
+    found = nearest(library, address, tag)
     if found is None:
         yield f"{pointer:#x} is in stickymalloc's memory, but no object is there"
         return
     start = found.address | found.tag << library.tag_shift()
     yield (
         f"{pointer:#x} is {place_in(found, address)} the {found.what}"
-        f" of {found.size} bytes at {start:#x}"
+        f" of {in_bytes(found.size)} at {start:#x}"
     )
     yield f"  state: {found.state}"
     if tag is not None:
