@@ -1,6 +1,8 @@
 // How far a checked call may go from a pointer. Lock-free and async-signal-safe.
 #pragma once
 
+#include <type_traits>
+
 #include "access/view.h"
 #include "config/libc_checks.h"
 #include "config/options.h"
@@ -108,6 +110,13 @@ STICKY_INLINE size_t check_count(const Char* pointer, size_t count, Access acces
 template <typename Item>
 STICKY_INLINE bool fits(const Item* items, size_t count, Access access, const char* call) {
   return check_count(items, count, access, call) == count;
+}
+
+// The same for a call's lesser arguments, each of which points to one item or is null. An item that
+// is not const counts as written.
+template <typename... Item>
+STICKY_INLINE bool all_fit(const char* call, Item*... items) {
+  return (fits(items, 1, std::is_const_v<Item> ? Access::read : Access::write, call) && ...);
 }
 
 }  // namespace sticky::checked

@@ -6,6 +6,7 @@
 
 #include <climits>
 #include <ctime>
+#include <cwchar>
 
 #include "scratch.h"
 #include "string_length.h"
@@ -33,11 +34,13 @@ size_t checked_items(void* items, size_t count, size_t size, const char* call) {
   return allowed == total ? count : allowed / size;
 }
 
+size_t address_size(int family) { return family == AF_INET ? 4 : family == AF_INET6 ? 16 : 0; }
+
 template <typename Libc>
 int parse_address(const char* call, Libc libc, int family, const char* from, char* to) {
   char address[16];
   const int result = libc(family, from, address);
-  const size_t size = result != 1 ? 0 : family == AF_INET ? 4 : sizeof address;
+  const size_t size = result == 1 ? address_size(family) : 0;
   if (!fits(to, size, Access::write, call)) return refuse<int>();
   kMemmove(to, address, size);
   return result;
@@ -47,6 +50,7 @@ int parse_address(const char* call, Libc libc, int family, const char* from, cha
 template <typename Libc>
 size_t convert(const char* call, Libc libc, void* converter, char** from, size_t* from_left,
                char** to, size_t* to_left) {
+  if (!all_fit(call, from, from_left, to, to_left)) return refuse<size_t>();
   const char* const source = from != nullptr ? *from : nullptr;
   size_t result = 0;
   if (to == nullptr || *to == nullptr) {
@@ -72,12 +76,16 @@ size_t convert(const char* call, Libc libc, void* converter, char** from, size_t
 #define FILLS(stored, most, ...)       \
   fill<Stored::stored>(call, to, most, \
                        [=](auto* to, [[maybe_unused]] auto bound) { return __VA_ARGS__; })
-// The same for a call that reads the string `from`.
-#define FILLS_FROM(result, stored, most, ...) \
-  (check_string(from, call) ? FILLS(stored, most, __VA_ARGS__) : refuse<result>())
-#define CONVERTS(source, limit, ...)                                              \
-  (check_source(source, limit, to, bound, call) ? FILLS(both, bound, __VA_ARGS__) \
-                                                : refuse<size_t>())
+// The same for a call whose other arguments must pass a check, or that reads the string `from`.
+#define FILLS_IF(passed, result, ...) ((passed) ? FILLS(__VA_ARGS__) : refuse<result>())
+#define FILLS_FROM(...) FILLS_IF(check_string(from, call), __VA_ARGS__)
+#define FILLS_WITH_TIME(...) \
+  zero_if_refused(           \
+      FILLS_IF(check_string(from, call) && all_fit(call, time), size_t, text, bound, __VA_ARGS__))
+#define CONVERTS(source, limit, ...) \
+  FILLS_IF(check_source(source, limit, to, bound, call), size_t, both, bound, __VA_ARGS__)
+#define CONVERTS_ON(...) \
+  (all_fit(call, from, state) ? CONVERTS(*from, __VA_ARGS__) : refuse<size_t>())
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these take types
 #define GIVES_NAME(name) \
@@ -92,18 +100,19 @@ size_t convert(const char* call, Libc libc, void* converter, char** from, size_t
                  FILLS(counted, bound, libc(file, to, bound)))
 #define FORMATS_TIME(name, Char)                                                            \
   STICKY_CHECKED(size_t, name, (Char * to, size_t bound, const Char* from, const tm* time), \
-                 zero_if_refused(FILLS_FROM(size_t, text, bound, libc(to, bound, from, time))))
+                 FILLS_WITH_TIME(libc(to, bound, from, time)))
 #define TRANSFORMS(name, Char)                                              \
   STICKY_CHECKED(size_t, name, (Char * to, const Char* from, size_t bound), \
                  FILLS_FROM(size_t, text, bound, libc(to, from, bound)))
-#define CONVERSIONS(To, From, whole, restartable, limited)                                       \
-  STICKY_FORTIFIED(size_t, whole, (To * to, const From* from, size_t bound), bound,              \
-                   CONVERTS(from, kUnbounded, libc(to, from, bound)))                            \
-  STICKY_FORTIFIED(size_t, restartable, (To * to, const From** from, size_t bound, void* state), \
-                   bound, CONVERTS(*from, kUnbounded, libc(to, from, bound, state)))             \
-  STICKY_FORTIFIED(size_t, limited,                                                              \
-                   (To * to, const From** from, size_t limit, size_t bound, void* state), bound, \
-                   CONVERTS(*from, limit, libc(to, from, limit, bound, state)))
+#define CONVERSIONS(To, From, whole, restartable, limited)                                     \
+  STICKY_FORTIFIED(size_t, whole, (To * to, const From* from, size_t bound), bound,            \
+                   CONVERTS(from, kUnbounded, libc(to, from, bound)))                          \
+  STICKY_FORTIFIED(size_t, restartable,                                                        \
+                   (To * to, const From** from, size_t bound, mbstate_t* state), bound,        \
+                   CONVERTS_ON(kUnbounded, libc(to, from, bound, state)))                      \
+  STICKY_FORTIFIED(size_t, limited,                                                            \
+                   (To * to, const From** from, size_t limit, size_t bound, mbstate_t* state), \
+                   bound, CONVERTS_ON(limit, libc(to, from, limit, bound, state)))
 // NOLINTEND(bugprone-macro-parentheses)
 
 STICKY_FORTIFIED(char*, getcwd, (char* to, size_t bound), bound,
@@ -125,8 +134,9 @@ GIVES_ATTRIBUTES(f, int)
 STICKY_CHECKED(int, inet_pton, (int family, const char* from, char* to),
                check_string(from, call) ? parse_address(call, libc, family, from, to)
                                         : refuse<int>())
-STICKY_CHECKED(const char*, inet_ntop, (int family, const void* from, char* to, socklen_t bound),
-               FILLS(text, bound, libc(family, from, to, bound)))
+STICKY_CHECKED(const char*, inet_ntop, (int family, const char* from, char* to, socklen_t bound),
+               FILLS_IF(fits(from, address_size(family), Access::read, call), char*, text, bound,
+                        libc(family, from, to, bound)))
 STICKY_FORTIFIED(int, getgroups, (int bound, gid_t* to), std::max(bound, 0) * sizeof(gid_t),
                  FILLS(counted, bound, libc(bound, to)))
 STICKY_CHECKED(ssize_t, getrandom, (char* to, size_t bound, unsigned flags),
@@ -138,17 +148,20 @@ STICKY_CHECKED(int, epoll_pwait, (int set, epoll_event* to, int bound, int timeo
                FILLS(counted, bound, libc(set, to, bound, timeout, mask)))
 STICKY_FORTIFIED(int, poll, (pollfd * files, nfds_t count, int timeout), bytes_of<pollfd>(count),
                  libc(files, check_count(files, count, Access::write, call), timeout))
-STICKY_FORTIFIED(int, ppoll, (pollfd * files, nfds_t count, void* timeout, void* mask),
+STICKY_FORTIFIED(int, ppoll, (pollfd * files, nfds_t count, const timespec* timeout, void* mask),
                  bytes_of<pollfd>(count),
-                 libc(files, check_count(files, count, Access::write, call), timeout, mask))
+                 all_fit(call, timeout)
+                     ? libc(files, check_count(files, count, Access::write, call), timeout, mask)
+                     : refuse<int>())
 STICKY_CHECKED(void, qsort, (void* items, size_t count, size_t size, void* compare),
                libc(items, checked_items(items, count, size, call), size, compare))
 
 FORMATS_TIME(strftime, char)
 FORMATS_TIME(wcsftime, wchar_t)
-STICKY_CHECKED(char*, asctime_r, (const tm* time, char* to), FILLS(text, kDateSize, libc(time, to)))
+STICKY_CHECKED(char*, asctime_r, (const tm* time, char* to),
+               FILLS_IF(all_fit(call, time), char*, text, kDateSize, libc(time, to)))
 STICKY_CHECKED(char*, ctime_r, (const time_t* time, char* to),
-               FILLS(text, kDateSize, libc(time, to)))
+               FILLS_IF(all_fit(call, time), char*, text, kDateSize, libc(time, to)))
 
 TRANSFORMS(strxfrm, char)
 TRANSFORMS(wcsxfrm, wchar_t)
@@ -157,8 +170,8 @@ CONVERSIONS(char, wchar_t, wcstombs, wcsrtombs, wcsnrtombs)
 STICKY_CHECKED(size_t, iconv,
                (void* converter, char** from, size_t* from_left, char** to, size_t* to_left),
                convert(call, libc, converter, from, from_left, to, to_left))
-STICKY_CHECKED(size_t, wcrtomb, (char* to, wchar_t letter, void* state),
-               FILLS(counted, MB_LEN_MAX, libc(to, letter, state)))
+STICKY_CHECKED(size_t, wcrtomb, (char* to, wchar_t letter, mbstate_t* state),
+               FILLS_IF(all_fit(call, state), size_t, counted, MB_LEN_MAX, libc(to, letter, state)))
 STICKY_CHECKED(int, wctomb, (char* to, wchar_t letter),
                FILLS(counted, MB_LEN_MAX, libc(to, letter)))
 
@@ -166,17 +179,18 @@ STICKY_CHECKED(int, wctomb, (char* to, wchar_t letter),
 STICKY_FORTIFIED(size_t, confstr, (int name, char* to, size_t bound), bound,
                  zero_if_refused(FILLS(text, bound, libc(name, to, bound))))
 STICKY_CHECKED(char*, getwd, (char* to), FILLS(text, PATH_MAX, libc(to)))
-STICKY_CHECKED(int, getentropy, (char* to, size_t size),
-               size > kMostEntropy || fits(to, size, Access::write, call) ? libc(to, size)
-                                                                          : refuse<int>())
+STICKY_CHECKED(
+    int, getentropy, (char* to, size_t size),
+    size > kMostEntropy
+        ? libc(to, size)
+        : std::min(FILLS(counted, size, libc(to, size) == 0 ? static_cast<int>(size) : -1), 0))
 STICKY_CHECKED(char*, strerror_r, (int error, char* to, size_t bound),
                FILLS(text, bound, libc(error, to, bound)))
 STICKY_CHECKED(int, __xpg_strerror_r, (int error, char* to, size_t bound),
                FILLS(text, bound, libc(error, to, bound)))
 STICKY_CHECKED(size_t, strftime_l,
                (char* to, size_t bound, const char* from, const tm* time, void* locale),
-               zero_if_refused(FILLS_FROM(size_t, text, bound,
-                                          libc(to, bound, from, time, locale))))
+               FILLS_WITH_TIME(libc(to, bound, from, time, locale)))
 STICKY_CHECKED(void, qsort_r,
                (void* items, size_t count, size_t size, void* compare, void* context),
                libc(items, checked_items(items, count, size, call), size, compare, context))

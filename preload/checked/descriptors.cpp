@@ -92,20 +92,23 @@ ssize_t receive_parts(const char* call, const iovec* list, size_t count, int fla
 }
 
 // For a destination whose bound is passed in `*size`, where the call leaves the length that it has.
-// `run(to)` makes the call. Under on_error=log the data is cut to fit.
+// `run(to, size)` makes the call. Under on_error=log the data is cut to fit.
 template <typename Size, typename Run>
 auto receive_sized(const char* call, void* to, Size* size, Run run) {
-  using Result = decltype(run(to));
-  if (to == nullptr || size == nullptr) return run(to);
-  if (!fits(size, 1, Access::write, call)) return refuse<Result>();
+  using Result = decltype(run(to, size));
+  if (to == nullptr || size == nullptr) return run(to, size);
+  if (!all_fit(call, size)) return refuse<Result>();
   const size_t bound = *size;
   const size_t allowed = room(to, bound, Access::write);
-  if (is_direct(to, bound, allowed)) return run(to);
+  if (is_direct(to, bound, allowed) && is_direct(size, sizeof *size, kUnbounded))
+    return run(to, size);
   Scratch scratch(to, std::min(allowed, bound), bound);
   if (!scratch) return refuse<Result>(ENOMEM);
   kMemmove(scratch.get(), to, std::min(allowed, bound));  // some socket options are read as well
-  const Result result = run(scratch.get());
-  if (result >= 0) scratch.deliver(std::min<size_t>(*size, bound), call);
+  Size length = bound;
+  const Result result = run(scratch.get(), &length);
+  *size = length;
+  if (result >= 0) scratch.deliver(std::min<size_t>(length, bound), call);
   return result;
 }
 
@@ -113,23 +116,25 @@ template <typename Libc>
 ssize_t receive_message(const char* call, Libc libc, int socket, msghdr* message, int flags) {
   if (message == nullptr) return libc(socket, message, flags);
   if (!fits(message, 1, Access::write, call)) return refuse<ssize_t>();
-  const auto with = [&](void* name, void* control, const iovec* parts) {
-    msghdr own = *message;
-    own.msg_name = name;
-    own.msg_control = control;
-    own.msg_iov = const_cast<iovec*>(parts);
-    const ssize_t result = libc(socket, &own, flags);
-    message->msg_namelen = own.msg_namelen;
-    message->msg_controllen = own.msg_controllen;
-    message->msg_flags = own.msg_flags;
-    return result;
-  };
-  return receive_sized(call, message->msg_name, &message->msg_namelen, [&](void* name) {
-    return receive_sized(call, message->msg_control, &message->msg_controllen, [&](void* control) {
-      return receive_parts(call, message->msg_iov, message->msg_iovlen, flags,
-                           [&](const iovec* parts) { return with(name, control, parts); });
-    });
-  });
+  return receive_sized(
+      call, message->msg_name, &message->msg_namelen, [&](void* name, auto* name_size) {
+        return receive_sized(call, message->msg_control, &message->msg_controllen,
+                             [&](void* control, auto* control_size) {
+                               return receive_parts(call, message->msg_iov, message->msg_iovlen,
+                                                    flags, [&](const iovec* parts) {
+                                                      msghdr own = *message;
+                                                      own.msg_name = name;
+                                                      own.msg_control = control;
+                                                      own.msg_iov = const_cast<iovec*>(parts);
+                                                      const ssize_t result =
+                                                          libc(socket, &own, flags);
+                                                      *name_size = own.msg_namelen;
+                                                      *control_size = own.msg_controllen;
+                                                      message->msg_flags = own.msg_flags;
+                                                      return result;
+                                                    });
+                             });
+      });
 }
 
 // Checks what `count` messages have received, after the fact.
@@ -152,7 +157,7 @@ int check_received(const char* call, const mmsghdr* messages, int count) {
 #define RECEIVES_PARTS(...) \
   receive_parts(call, parts, count, 0, [=](const iovec* parts) { return __VA_ARGS__; })
 #define RECEIVES_SIZED(...) \
-  receive_sized(call, value, length, [=](void* value) { return __VA_ARGS__; })
+  receive_sized(call, value, length, [=](void* value, socklen_t* length) { return __VA_ARGS__; })
 
 #define AT_OFFSET(name)                                                                  \
   STICKY_FORTIFIED(ssize_t, name, (int file, void* to, size_t size, off_t offset), size, \

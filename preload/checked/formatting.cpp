@@ -20,6 +20,12 @@ STICKY_INLINE const Char* checked(const Char* format, va_list arguments, const c
                                                                                 : format;
 }
 
+// Where asprintf is to leave its text. One that has no place is lost.
+char** result_place(char** place, const char* call) {
+  static constinit char* lost = nullptr;
+  return all_fit(call, place) ? place : &lost;
+}
+
 // In these, `print(to, bound, format, arguments)` makes the call.
 
 // For a caller's bound that is more than `allowed`.
@@ -145,7 +151,7 @@ int print_fortified(const char* call, Libc libc, char* to, int level, size_t cap
 PRINTS(int, printf, vprintf, char, (), ())
 PRINTS(int, fprintf, vfprintf, char, (FILE * stream, ), (stream, ))
 PRINTS(int, dprintf, vdprintf, char, (int file, ), (file, ))
-PRINTS(int, asprintf, vasprintf, char, (char** text, ), (text, ))
+PRINTS(int, asprintf, vasprintf, char, (char** text, ), (result_place(text, call), ))
 PRINTS(int, wprintf, vwprintf, wchar_t, (), ())
 PRINTS(int, fwprintf, vfwprintf, wchar_t, (FILE * stream, ), (stream, ))
 PRINTS_BOUNDED(snprintf, char)

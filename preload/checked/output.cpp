@@ -84,6 +84,17 @@ ssize_t send_message(Libc libc, int socket, const msghdr* message, int flags) {
                         });
 }
 
+// stdio may hand the text to the kernel as it is.
+template <typename Char, typename Put>
+int send_text(const char* call, const Char* text, Put put) {
+  if (!check_string(text, call)) return refuse<int>();
+  if (STICKY_LIKELY(!access::in_use())) return put(text);
+  const iovec part{const_cast<Char*>(text), bytes_of<Char>(length_within(text, kUnbounded) + 1)};
+  return transfer_parts(&part, 1, Access::read, [=](const iovec* one) -> ssize_t {
+    return put(static_cast<const Char*>(one->iov_base));
+  });
+}
+
 size_t sendable_items(const void* data, size_t size, size_t count, const char* call) {
   const size_t total = size * count;  // wraps round, as in libc
   const size_t allowed = sendable(data, total, call);
@@ -116,7 +127,7 @@ size_t sendable_items(const void* data, size_t size, size_t count, const char* c
                                 Access::read))
 #define WRITES_TEXT(name, Char)                               \
   STICKY_CHECKED(int, name, (const Char* text, FILE* stream), \
-                 check_string(text, call) ? libc(text, stream) : refuse<int>())
+                 send_text(call, text, [=](auto* own) { return libc(own, stream); }))
 
 STICKY_CHECKED(ssize_t, write, (int file, const void* data, size_t size),
                SENDS(libc(file, data, size)))
@@ -143,7 +154,7 @@ WRITES_BLOCK(fwrite_unlocked)
 WRITES_TEXT(fputs, char)
 WRITES_TEXT(fputs_unlocked, char)
 WRITES_TEXT(fputws, wchar_t)
-STICKY_CHECKED(int, puts, (const char* text), check_string(text, call) ? libc(text) : refuse<int>())
+STICKY_CHECKED(int, puts, (const char* text), send_text(call, text, libc))
 
 #ifdef STICKY_LIBC_GLIBC
 AT_OFFSET(pwrite64)

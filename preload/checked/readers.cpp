@@ -70,7 +70,7 @@ auto number(const char* text, char** end, const char* call, Parse parse) {
   const auto result = parse(&last);
   if (last == nullptr) return result;  // the base is bad
   reads(text, last - text + 1, call);
-  if (end != nullptr) *end = last;
+  if (end != nullptr && all_fit(call, end)) *end = last;
   return result;
 }
 

@@ -135,14 +135,31 @@ class Targets {
   va_list rest_;
 };
 
-// The room of a target that may not be enough, given that the input has at most `longest`
-// characters; or kUnbounded.
-template <typename Char>
-size_t scarce_room(const Target<Char>& target, size_t longest) {
-  const size_t most = target.most_bytes(std::min(target.width, longest));
-  const size_t allowed = room(target.pointer, most, Access::write);
-  return most <= allowed ? kUnbounded : allowed;
-}
+// Stand-ins are copied to their targets after the call. So a target that may overlap an earlier one
+// with a stand-in needs one too, or its store would come first.
+class StandInChooser {
+ public:
+  explicit StandInChooser(size_t longest) : longest_(longest) {}
+
+  // The room that the next target has for its stand-in, or kUnbounded if it needs none.
+  template <typename Char>
+  size_t room_of(const Target<Char>& target) {
+    const size_t most = target.most_bytes(std::min(target.width, longest_));
+    const size_t allowed = room(target.pointer, most, Access::write);
+    if (allowed == kUnbounded) return kUnbounded;
+    const uintptr_t start = address_of(target.pointer);
+    const uintptr_t end = start + std::min(most, allowed);
+    if (most <= allowed && (end <= low_ || start >= high_)) return kUnbounded;
+    low_ = std::min(low_, start);
+    high_ = std::max(high_, end);
+    return end - start;
+  }
+
+ private:
+  size_t longest_;  // the most characters that the input can have
+  uintptr_t low_ = UINTPTR_MAX;
+  uintptr_t high_ = 0;
+};
 
 // Makes `list` give these pointers. Its layout is the ABI's.
 void list_pointers(va_list& list, void** pointers) {
@@ -227,8 +244,9 @@ STICKY_COLD int scan_with_stand_ins(const char* call, Dialect dialect, size_t lo
   Target<Char> target;
   size_t count = 0;
   size_t size = 0;
+  StandInChooser chooser(longest);
   for (Targets targets(format, arguments, dialect); targets.next(target); count++) {
-    const size_t allowed = scarce_room(target, longest);
+    const size_t allowed = chooser.room_of(target);
     if (allowed != kUnbounded) size += StandIn(target, allowed).size();
   }
   const size_t letters = length_within(format, kUnbounded) + (count * kMostAdded) + 1;
@@ -243,9 +261,9 @@ STICKY_COLD int scan_with_stand_ins(const char* call, Dialect dialect, size_t lo
   StandIn<Char>** link = &first;
   size_t used = head;
   Targets targets(format, arguments, dialect);
-  for (; targets.next(target); format = target.end) {
+  for (chooser = StandInChooser(longest); targets.next(target); format = target.end) {
     writer.add(format, target.start);
-    const size_t allowed = scarce_room(target, longest);
+    const size_t allowed = chooser.room_of(target);
     if (allowed == kUnbounded) {
       writer.add("%");
       writer.add(target.flags, target.end);
@@ -289,7 +307,7 @@ int scan(const char* call, Dialect dialect, const Char* source, const Char* form
   if (!input.in_bounds || !check_string(format, call)) return refuse<int>();
   Target<Char> target;
   for (Targets targets(format, arguments, dialect); targets.next(target);) {
-    if (STICKY_UNLIKELY(scarce_room(target, input.length) != kUnbounded)) {
+    if (STICKY_UNLIKELY(StandInChooser(input.length).room_of(target) != kUnbounded)) {
       return scan_with_stand_ins(call, dialect, input.length, format, arguments, run);
     }
   }

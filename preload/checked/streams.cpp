@@ -177,8 +177,9 @@ STICKY_COLD ssize_t read_delimited(const char* call, char* line, size_t bound, i
       })
 #define READS_DELIMITED(name)                                                         \
   STICKY_CHECKED(ssize_t, name, (char** line, size_t* bound, int last, FILE* stream), \
-                 is_as_stated(line, bound) ? libc(line, bound, last, stream)          \
-                                           : read_delimited(call, *line, *bound, last, stream))
+                 !all_fit(call, line, bound) ? refuse<ssize_t>()                      \
+                 : is_as_stated(line, bound) ? libc(line, bound, last, stream)        \
+                                             : read_delimited(call, *line, *bound, last, stream))
 // NOLINTEND(bugprone-macro-parentheses)
 
 READS_BLOCK(fread)
@@ -187,8 +188,9 @@ READS_LINE(fgets, char)
 READS_LINE(fgets_unlocked, char)
 READS_LINE(fgetws, wchar_t)
 STICKY_CHECKED(ssize_t, getline, (char** line, size_t* bound, FILE* stream),
-               is_as_stated(line, bound) ? libc(line, bound, stream)
-                                         : read_delimited(call, *line, *bound, '\n', stream))
+               !all_fit(call, line, bound) ? refuse<ssize_t>()
+               : is_as_stated(line, bound) ? libc(line, bound, stream)
+                                           : read_delimited(call, *line, *bound, '\n', stream))
 READS_DELIMITED(getdelim)
 
 #ifdef STICKY_LIBC_GLIBC

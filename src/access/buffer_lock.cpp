@@ -53,7 +53,9 @@ heap::Object object_at(uintptr_t pointer) {
 
 bool protect_pages_of(const heap::Object& object, os::Protection protection) {
   const Range pages = Range{object.start, object.start + object.size}.widened_to(os::page_size());
-  return os::protect(pages.start, pages.size(), protection);
+  if (!os::protect(pages.start, pages.size(), protection)) return false;
+  heap::note_closed(object, protection == os::Protection::none);
+  return true;
 }
 
 int lock_by_stand_in(const heap::Object& object, uintptr_t& working) {

@@ -90,6 +90,7 @@ void unlock_all() { unlock_first(kLockCount); }
 
 void forget_other_threads() {
   reset_map_lock();
+  space().to_scatter = 32;
   adopt_caches_after_fork();
 }
 

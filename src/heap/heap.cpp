@@ -190,6 +190,11 @@ uintptr_t retag(const Object& object, unsigned tag) {
       [&](Fenced& fenced) { return retag_fenced(fenced, tag); });
 }
 
+void note_closed(const Object& object, bool closed) {
+  auto& fenced = static_cast<Fenced&>(*span_at(object.start));
+  if (fenced.use != Use::tolerated) store_relaxed(fenced.live_size, closed ? 0 : fenced.size);
+}
+
 void pin(const Object& object) { pin_by(object, 1); }
 
 void unpin(const Object& object) { pin_by(object, -1); }

@@ -48,6 +48,9 @@ constexpr size_t kRegionUnit = 64 * kKiB;
 [[nodiscard]] bool add_region(uintptr_t start, size_t size, const Region& region);
 void remove_region(uintptr_t start, size_t size);
 
+// For a fenced object whose pages a higher layer closes: until they are open again, it has no room.
+void note_closed(const Object& object, bool closed);
+
 // While an object is pinned, its free and realloc take the runtime's slow path. Pins are counted.
 void pin(const Object& object);
 void unpin(const Object& object);

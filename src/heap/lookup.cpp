@@ -51,7 +51,12 @@ bool may_be_stale(uintptr_t pointer, const Object& object) {
 
 size_t remaining(uintptr_t pointer) {
   if (const size_t bytes = remaining_if_simple(pointer)) return bytes;
-  if (span_holding(pointer) == nullptr) return kNotOurs;
+  const Span* const span = span_holding(pointer);
+  if (span == nullptr) return kNotOurs;
+  if (span->kind == SpanKind::fenced) {
+    const auto& fenced = static_cast<const Fenced&>(*span);
+    if (fenced.use != Use::tolerated && load_relaxed(fenced.live_size) == 0) return 0;
+  }
   Object object;
   if (!find(pointer, object) || (object.freed && object.use != Use::tolerated) ||
       !tags_agree(pointer, object)) {

@@ -118,7 +118,11 @@ static void neighbours(void) {
   static char* objects[600];
   struct tally tally = {0};
   for (int i = 0; i < 600; i++) objects[i] = opaque(malloc(8));
-  for (int i = 0; i < 600; i += 100) OK(sticky_watch(objects[i], 8, count, &tally));
+  for (int i = 0; i < 600; i += 100) {
+    /* Near the end of a page, strlen's first vector starts before its string. */
+    while ((uintptr_t)objects[i] % 4096 >= 4096 - 128) objects[i] = opaque(malloc(8));
+    OK(sticky_watch(objects[i], 8, count, &tally));
+  }
   for (int round = 0; round < 3; round++) {
     for (int i = 0; i < 600; i++) {
       if (i % 100 == 0) continue;
@@ -160,6 +164,12 @@ static void neighbours_do_io(void) {
     CHECK(writev(ends[1], parts, 2) == 5 && recv(ends[0], p + 40, 24, 0) == 5);
     CHECK(strcmp(p + 32, "hello") == 0 && strcmp(p + 40, "elloo") == 0);
     CHECK(chdir("/usr") == 0 && getcwd(p, 64) == p && strcmp(p, "/usr") == 0);
+    FILE* const stream = fdopen(dup(ends[1]), "w");
+    CHECK(setvbuf(stream, NULL, _IONBF, 0) == 0 && fputs(p, stream) >= 0 && fclose(stream) == 0);
+    CHECK(read(ends[0], p, 64) == 4 && getentropy(p, 16) == 0);
+    int type = 0;
+    socklen_t* const length = memcpy(p, &(socklen_t){64}, sizeof(socklen_t));
+    CHECK(getsockopt(ends[0], SOL_SOCKET, SO_TYPE, &type, length) == 0 && *length == sizeof type);
   }
   CHECK(tally.reads == 0 && tally.writes == 0);
 }

@@ -130,8 +130,9 @@ void a_refusal_does_not_end_the_delay() {
 void check_siblings(pid_t (*make_child)()) {
   auto* const seen = static_cast<std::array<long, 40>*>(
       mmap(nullptr, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-  for (const size_t size : {kSizes[0], kSizes[2]}) {
-    free(alloc_filled(size, 1));
+  for (const size_t size : {kSizes[0], kSizes[2], size_t{200000}, size_t{MB}}) {
+    const bool small = size < KB;
+    if (small) free(alloc_filled(size, 1));
     for (long& result : *seen) {
       const pid_t pid = make_child();
       if (pid == 0) {
@@ -140,7 +141,8 @@ void check_siblings(pid_t (*make_child)()) {
       }
       reap(pid);
     }
-    CHECKF(percent_of_commonest(*seen) <= 25, "children put %zu bytes in one place", size);
+    CHECKF(percent_of_commonest(*seen) <= (small ? 25 : 40), "children put %zu bytes in one place",
+           size);
   }
 }
 

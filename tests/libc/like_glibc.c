@@ -215,6 +215,10 @@ static void formats(void) {
 static void scans(void) {
   int number = 0;
   SHOW(sscanf("", "%s", fresh(1)));
+  fresh(16);
+  SHOW(sscanf("first second and a long rest", "%s %15s", object, object));
+  SHOW(sscanf("ab c and a rest that is long", "%s %c", object, object));
+  SHOW(sscanf("abcdefgh 7 xy and a long rest", "%s %d %2s", object + 2, object, object + 8));
   SHOW(sscanf("  ", "%d%s", &number, fresh(1)));
   SHOW(sscanf("12 a-long-rest", "%d x%s", &number, fresh(1)));
   SHOW(sscanf("no number", "%ld", fresh(1)));

@@ -2,7 +2,7 @@
  * bytes that the table gives. Any bound that may be is far too generous.
  *
  *   one_call --list
- *   one_call CALL exact|short|freed|denied|locked
+ *   one_call CALL exact|short|freed|denied|locked|locked-apart
  *
  * It prints all that a program could notice, to be compared with a run on glibc. */
 #define _GNU_SOURCE
@@ -218,6 +218,13 @@ int __fprintf_chk(FILE*, int, const char*, ...);
   X(SENDS, "sscanf-source", 12, sscanf(p, "%s", other))                                            \
   X(SENDS, "mbstowcs-source", 12, mbstowcs(other_wide, p, LOTS))                                   \
   X(SENDS, "strftime-format", 12, strftime(other, LOTS, p, &kNoon))                                \
+  X(SENDS, "inet_ntop-source", 4, AT(inet_ntop(AF_INET, p, other, LOTS)))                          \
+  X(SENDS, "ctime_r-time", 8, AT(ctime_r(p, other)))                                               \
+  X(FILLS, "strftime-time", sizeof(struct tm), strftime(other, LOTS, "%%", p))                     \
+  X(FILLS, "ppoll-timeout", sizeof(struct timespec), ppoll(NULL, 0, p, NULL))                      \
+  X(VARIES, "asprintf-result", 8, asprintf(p, "a"))                                                \
+  X(VARIES, "getline-size", 8, NAMED(getline)(&(char*){NULL}, p, in))                                     \
+  X(VARIES | READS, "strtol-end", 8, strtol("12", p, 10))                                          \
   X(SENDS | WIDE, "fputws", 3 * W, fputws(p, out))                                                 \
   X(SENDS | WIDE, "fprintf-wide", 3 * W, fprintf(out, "%S", p))                                    \
   X(READS, "strlen", 12, strlen(p))                                                                \
@@ -299,7 +306,9 @@ static void prepare(int traits, size_t size, const char* scenario) {
     memcpy(object, traits & WIDE ? (const void*)kWide : kText, object_size);
   }
   if (IS("freed")) free(object);
-  if (IS("locked")) EXPECT(NAMED(sticky_buffer_lock)(object) != 0);
+  if (IS("locked-apart"))
+    p = object = memcpy((char*)NAMED(sticky_isolated_alloc)(size, 0L, 0L), object, size);
+  if (IS("locked") || IS("locked-apart")) EXPECT(NAMED(sticky_buffer_lock)(object) != 0);
   if (IS("denied")) {
     EXPECT((int)NAMED(sticky_share)(object + size - 1, 1L) == 0);
     EXPECT((int)NAMED(sticky_compartment_enter)(1) == 0);

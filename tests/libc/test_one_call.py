@@ -69,6 +69,12 @@ def test_compartments_and_buffer_locks_hold(native, calls, scenario, mode):
         assert_stopped(result, "access-denied", name)
 
 
+def test_a_lock_holds_on_an_object_between_guard_pages(native):
+    for name in ("write", "fwrite", "readv", "getcwd", "strlen"):
+        result = native.run(program(native), name, "locked-apart", options="mode=alias")
+        result.assert_report("access-denied")
+
+
 @pytest.mark.parametrize("scenario", ["denied", "locked"])
 def test_compartments_and_buffer_locks_hold_on_mte(arm64: Arm64, scenario):
     for name in ("printf", "write", "strcmp", "sscanf", "sscanf-source"):

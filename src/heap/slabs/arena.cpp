@@ -87,7 +87,8 @@ STICKY_INLINE const Slot* return_to(Arena& arena, Slab& slab, const Slot* slot, 
   const Slot* const first = slot;
   do {
     free_bits[slot->index() / 64] |= uint64_t{1} << (slot->index() % 64);
-  } while (++slot != end && &slot->slab() == &slab);
+    slot++;
+  } while (slot != end && &slot->slab() == &slab);
   const size_t count = slot - first;
   slab.next_free = kAnywhere;
   slab.free_count += count;

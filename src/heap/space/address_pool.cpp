@@ -130,9 +130,22 @@ bool AddressPool::wake(size_t size) {
   return true;
 }
 
+// A child resumes each class at a random slot, but a span with few slots has too little choice.
 Extent AddressPool::take(size_t size, size_t headroom) {
-  // One for a new mapping, and one for the caller.
-  if (!space().metadata.reserve_spans(2)) return {};
+  if (space().to_scatter != 0 && !traits_.huge_pages && !space().limited && !space().keeps_memory) {
+    space().to_scatter--;
+    const size_t skipped = random_gap();
+    if (const Extent extent = take_next(skipped + size, headroom)) {
+      free_.insert({extent.base, skipped});
+      return {extent.base + skipped, size};
+    }
+  }
+  return take_next(size, headroom);
+}
+
+Extent AddressPool::take_next(size_t size, size_t headroom) {
+  // For a new mapping, for what is skipped and for the caller.
+  if (!space().metadata.reserve_spans(3)) return {};
   if (const Extent extent = free_.take(size)) return extent;
   const size_t largest = traits_.for_slabs ? kHugePageSize
                          : space().limited ? 4 * kMiB

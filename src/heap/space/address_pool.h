@@ -32,6 +32,7 @@ class AddressPool {
   [[nodiscard]] const char* validate() const;
 
  private:
+  Extent take_next(size_t size, size_t headroom);
   bool grow(size_t size, size_t headroom);
   bool add_chunk(size_t size);
   bool wake(size_t size);

@@ -19,6 +19,7 @@ struct Space {
   bool keeps_memory;  // by the program's wish
   size_t arenas;      // in use, each of which has half-used slabs of its own
   size_t growth;      // all the fresh memory that was ever taken
+  size_t to_scatter;  // so many more spans start at a random place, since the process was forked
   size_t purged_bytes;
   size_t mapped_bytes;
   uintptr_t zone;    // where the heap's mappings start
