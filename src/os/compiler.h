@@ -12,6 +12,12 @@
 #define STICKY_HIDDEN __attribute__((visibility("hidden")))
 // Any other TLS model may call malloc.
 #define STICKY_TLS __thread __attribute__((tls_model("initial-exec")))
+// qemu-user 7.2 enters a signal handler with a misaligned stack.
+#if defined(__x86_64__)
+#define STICKY_SIGNAL_HANDLER __attribute__((force_align_arg_pointer))
+#else
+#define STICKY_SIGNAL_HANDLER
+#endif
 #define STICKY_LIKELY(condition) __builtin_expect(static_cast<bool>(condition), 1)
 #define STICKY_UNLIKELY(condition) __builtin_expect(static_cast<bool>(condition), 0)
 #define STICKY_CALLER() reinterpret_cast<uintptr_t>(__builtin_return_address(0))

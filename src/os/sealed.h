@@ -7,7 +7,7 @@ namespace sticky::os {
 
 // A refusal (a sandbox, or no mapping left) loses this hardening and nothing else.
 void seal_root(uintptr_t start, size_t size);
-// Has the kernel refuse any later change to the pages of the roots so far, if it has mseal.
+// Has the kernel refuse any later change to the pages of all roots, if it has mseal.
 void make_seals_final();
 
 // A T on pages of its own. Define it `constinit`; all zero, it costs no file space.

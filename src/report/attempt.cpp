@@ -29,7 +29,7 @@ constinit Guard guard{};
 // A vfork child that reported has left its state in its parent's memory.
 bool is_guarded_thread() { return guard.thread != 0 && guard.thread == os::thread_id(); }
 
-void on_crash(int signal, siginfo_t* info, void* /*context*/) {
+STICKY_SIGNAL_HANDLER void on_crash(int signal, siginfo_t* info, void* /*context*/) {
   if (guard.process != os::process_id()) os::die_by(signal);  // forked meanwhile
   if (!is_guarded_thread()) {
     const int never = 0;

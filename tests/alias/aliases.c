@@ -13,15 +13,17 @@ static uintptr_t place(const void* p) { return (uintptr_t)p & ~(15UL << TAG_SHIF
 
 /* Frees p, and allocates until its slot comes back. */
 static char* successor(char* p) {
-  char* others[32];
-  size_t count = 0;
+  static char* others[4096];
+  size_t count = 0, batch = size > 256 * KB ? 1 : 32;
   free(p);
   char* next;
   for (int tries = 0; place(next = malloc(size)) != place(p); tries++) {
     CHECKF(next && tries < 100000, "the slot of %zu bytes never came back", size);
     others[count++] = next;
-    if (count == (size > 256 * KB ? 1 : COUNT(others)))
-      while (count) free(others[--count]);
+    if (count < batch) continue;
+    while (count) free(others[--count]);
+    /* A few slots may go round in the thread's cache while this one lies in its slab. */
+    if (batch != 1 && batch < COUNT(others) && tries > 8 * (int)batch) batch *= 2;
   }
   while (count) free(others[--count]);
   return next;

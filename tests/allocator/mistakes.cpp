@@ -119,6 +119,11 @@ void overflow_then_exit() {
   exit(0);
 }
 
+void underflow_then_exit() {
+  scribble(object() - 1 - number);
+  exit(0);
+}
+
 void double_free() { entry->end(freed_object()); }
 void double_free_elsewhere() { free_elsewhere(freed_object()); }
 void realloc_freed() { opaque(realloc(freed_object(), size + 1) != nullptr); }
@@ -179,6 +184,7 @@ void new_array_delete() { operator delete(announced(operator new[](size))); }
 constexpr test_case kKinds[] = {CASE(no_mistake),
                                 CASE(overflow),
                                 CASE(overflow_then_exit),
+                                CASE(underflow_then_exit),
                                 CASE(write_then_exit),
                                 CASE(overflow_then_grow),
                                 CASE(overflow_then_move),
@@ -225,6 +231,7 @@ const Item& named(const Item (&items)[N], const char* name) {
 int main() {
   // All of it first, since a child's exit would move a shared position.
   static char input[1 << 20];
+  CHECK(setvbuf(stdin, nullptr, _IONBF, 0) == 0);  // its buffer would share a slab with the objects
   CHECK(fread(input, 1, sizeof input - 1, stdin) > 0 && dup2(1, 2) == 2);
   char kind[40];
   char entry_name[40];

@@ -135,8 +135,13 @@ def test_overflow_of_an_empty_object(heap):
     ("kind", "skip"), [("underflow", 0), ("underflow", 2), ("underflow_first", 0)]
 )
 def test_underflow_of_one_byte(heap, kind, skip):
-    for size, result in heap.each(kind, skip):
-        assert_blames(result, "heap-underflow", size, -1 - skip)
+    # There the slot in front may have the same tag, and its redzone is checked along with it.
+    bare = "neighbours=0" in heap.options
+    kind, options = ("underflow_then_exit", "exit_check=1") if bare else (kind, "")
+    for size, result in heap.each(kind, skip, options):
+        has_tag = int(result.stdout.split()[0], 16) >> 56 != 0
+        if has_tag or not bare or size > 1 << 18:  # else unused memory in front has its tag
+            assert_blames(result, "heap-underflow", size, -1 - skip)
 
 
 @pytest.mark.parametrize("heap", ["redzone-wide", "alias-wide", "no-avx-wide"], indirect=True)

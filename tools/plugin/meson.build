@@ -44,6 +44,7 @@ shared_module(
   cpp_args: llvm_includes + [
     '-DSTICKY_VERSION="@0@"'.format(meson.project_version()),
     '-DNDEBUG',
+    '-fno-lto', # it is one unit already
     '-Wno-missing-field-initializers',
     has_rtti ? '-frtti' : '-fno-rtti',
     '-fno-exceptions',
@@ -55,7 +56,7 @@ shared_module(
   install_dir: get_option('libdir') / 'stickymalloc',
 )
 
-driver_args = ['-DSTICKY_LLVM_BINDIR="@0@"'.format(llvm_bindir)]
+driver_args = ['-fno-lto', '-DSTICKY_LLVM_BINDIR="@0@"'.format(llvm_bindir)]
 foreach folder : ['libdir', 'includedir']
   from_bin = run_command(
     'realpath', '-ms', '--relative-to', get_option('prefix') / get_option('bindir'),

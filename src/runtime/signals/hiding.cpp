@@ -96,7 +96,8 @@ void take_default_action(int signal, const siginfo_t* info, void* context) {
 }
 
 // `info` is null when a handler that got an entry point by a raw system call chains to it so.
-STICKY_NOINLINE void dispatch(int signal, siginfo_t* info, void* context, size_t entry) {
+STICKY_SIGNAL_HANDLER STICKY_NOINLINE void dispatch(int signal, siginfo_t* info, void* context,
+                                                    size_t entry) {
   if (info != nullptr && context != nullptr && handle_own_signal(signal, info, context)) return;
   const Action changes = changes_of(entry);
   const bool was_sent = info == nullptr || info->si_code <= 0;
