@@ -83,10 +83,14 @@ Extent SlabPool::recycle(size_t size, const AddressPool& addresses) {
   return {};
 }
 
-bool SlabPool::open_fresh(const Extent& extent) {
-  const size_t taken_back = std::min(extent.size, just_purged_);
-  just_purged_ -= taken_back;
+bool SlabPool::open_fresh(BinId bin, const Extent& extent) {
+  Lists& lists = bins_[bin];
+  if (lists.just_purged != 0 && os::coarse_milliseconds() > lists.spare_since_ms + kDecayMs) lists.just_purged = 0;
+  const size_t taken_back = std::min(extent.size, lists.just_purged);
+  lists.just_purged -= taken_back;
   cycle_bytes_ = std::min(cycle_bytes_ + taken_back, kLargestCycle);
+  // Other growth is to come out of what is spare first.
+  cycle_bytes_ -= std::min(cycle_bytes_, (extent.size - taken_back) / 2);
   space().note_growth(extent.size);
   if (!carried_by(tag::Carrier::alias)) return true;
   if (!space().window.reopen(extent, UINT16_MAX)) return false;
@@ -102,7 +106,7 @@ Slab* SlabPool::build(BinId bin) {
   const bool recycled = static_cast<bool>(extent);
   if (!recycled) extent = addresses.take(size);
   if (!extent) return nullptr;
-  Slab* const slab = recycled || open_fresh(extent) ? create_slab(extent, bin) : nullptr;
+  Slab* const slab = recycled || open_fresh(bin, extent) ? create_slab(extent, bin) : nullptr;
   if (slab == nullptr) {
     release_pages(extent);
     addresses.give(extent);
@@ -119,7 +123,7 @@ Slab* SlabPool::take(BinId bin) {
   if (slab != nullptr) {
     wake(*slab);
   } else if (slab = bins_[bin].purged.front(); slab != nullptr) {
-    if (!open_fresh(slab->extent)) return nullptr;
+    if (!open_fresh(bin, slab->extent)) return nullptr;
     bins_[bin].purged.remove(*slab);
   } else {
     slab = build(bin);
@@ -136,7 +140,7 @@ void SlabPool::give(Slab& slab) {
   resting_.push_back(slab);
   // Purging a step at once lets neighbours go in one call.
   if (spare_ > kSpareAllowance + (active_ / 4) + cycle_bytes_ && !space().keeps_memory)
-    just_purged_ += purge(kPurgeStep);
+    purge(kPurgeStep);
 }
 
 size_t SlabPool::purge(size_t bytes, uint64_t older_than_ms) {
@@ -158,6 +162,8 @@ size_t SlabPool::purge(size_t bytes, uint64_t older_than_ms) {
     run = {run && run.base < extent.base ? run.base : extent.base, run.size + extent.size};
     owner = addresses;
     purged += extent.size;
+    bins_[slab->bin].just_purged += extent.size;
+    bins_[slab->bin].spare_since_ms = slab->spare_since_ms;
     wake(*slab);
     blank_slab(*slab);
     roots.settings.strict ? bins_[slab->bin].purged.push_back(*slab) : void(dissolve(*slab));
@@ -169,21 +175,18 @@ size_t SlabPool::purge(size_t bytes, uint64_t older_than_ms) {
 size_t SlabPool::shed(size_t bytes) {
   const size_t kept = kSpareUnderPressure + cycle_bytes_;
   if (spare_ <= kept) return bytes;
-  const size_t purged = purge(std::min(bytes, spare_ - kept));
-  just_purged_ += purged;
-  return bytes - std::min(bytes, purged);
+  return bytes - std::min(bytes, purge(std::min(bytes, spare_ - kept)));
 }
 
 bool SlabPool::decay(uint64_t now_ms) {
   const size_t purged = spare_ > kSpareUnderPressure ? purge(kPurgeStep, now_ms - kDecayMs) : 0;
   cycle_bytes_ -= std::min(cycle_bytes_, purged);
-  just_purged_ /= 2;
   return purged >= kPurgeStep;
 }
 
 void SlabPool::trim(bool exhausted) {
   purge(spare_);
-  cycle_bytes_ = just_purged_ = 0;
+  cycle_bytes_ = 0;
   for (BinId bin = 0; exhausted && bin < lane_count() * kBinsPerLane; bin++) {
     bins_[bin].purged.for_each([&](Slab& slab) {
       bins_[bin].purged.remove(slab);

@@ -40,20 +40,21 @@ class SlabPool {
   struct Lists {
     SpanList<Slab> resting;
     SpanList<Slab> purged;
+    size_t just_purged;
+    uint64_t spare_since_ms;  // of the last of those bytes
   };
 
   AddressPool& addresses_for(BinId bin);
   void wake(Slab& slab);
   Extent dissolve(Slab& slab);
   Extent recycle(size_t size, const AddressPool& addresses);
-  bool open_fresh(const Extent& extent);
+  bool open_fresh(BinId bin, const Extent& extent);
   Slab* build(BinId bin);
   size_t purge(size_t bytes, uint64_t older_than_ms = UINT64_MAX);
 
   size_t active_ = 0;
   size_t spare_ = 0;
-  // A program that takes back what was just purged works in cycles, and may keep that much more.
-  size_t just_purged_ = 0;
+  // A program whose bins take back what was just purged works in cycles, and may keep that much more.
   size_t cycle_bytes_ = 0;
   Lists* bins_ = nullptr;
   AllSpans<Slab> all_;

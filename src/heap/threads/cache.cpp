@@ -112,6 +112,7 @@ void make_way(Cache& cache, BinId id) {
   const os::Locked locked(cache.lock);
   note_change(cache, id, bin);
   bin.overflows = std::min<size_t>(bin.overflows + 1, kTakingApart);
+  if (bin.spills != UINT8_MAX) bin.spills++;
   const size_t count = freed_count(bin);
   const size_t kept = bin.overflows > 2 ? shape.delay : shape.capacity / 2;
   if (count > kept) return_oldest(cache, bin, count - kept);
@@ -157,15 +158,19 @@ bool sweep(Cache& cache, bool own, uint64_t now_ms) {
   bool had_slots = false;
   cache.each_used_bin([&](BinId id, Bin& bin) {
     const uint32_t activity =
-        (load_relaxed(bin.next) << 16) + (load_relaxed(bin.end) << 8) + bin.changes;
+        (uint8_t(load_relaxed(bin.next)) << 16) + (load_relaxed(bin.end) << 8) + bin.changes;
     const size_t count = freed_count(bin);
-    if (std::exchange(bin.activity, activity) != activity) return;
-    const size_t kept =
-        long_idle || class_of(id) >= kSmallClassCount ? 0 : kBinShapes[class_of(id)].delay;
+    const bool idle = bin.activity == activity;
+    const bool scattered = own && bin.spills > 1;
+    bin.activity = activity;
+    if (own) bin.spills /= 2;
+    if (!idle && !scattered) return;
+    const bool waits = !idle || (!long_idle && !scattered && class_of(id) < kSmallClassCount);
+    const size_t kept = waits ? kBinShapes[class_of(id)].delay : 0;
     had_slots |= count > kept;
     if (count > kept) return_oldest(cache, bin, count - kept);
     return_ready(id, bin, own);
-    bin.batch = 0;
+    if (idle) bin.batch = 0;
   });
   store_relaxed(cache.swept_ms, now_ms);
   return had_slots;

@@ -26,7 +26,8 @@ struct Bin {
   uint8_t seen_end;   // `end` at the last refill
   uint8_t overflows;  // since then
   uint8_t changes;    // counts refills and overflows
-  uint32_t activity;  // all of this as the last sweep found it
+  uint32_t activity : 24;  // all of this as the last sweep found it
+  uint32_t spills : 8;  // counts overflows, and halves at each sweep
 
   STICKY_INLINE Slot* ready_end() { return reinterpret_cast<Slot*>(this); }
   STICKY_INLINE Slot* freed() { return reinterpret_cast<Slot*>(this + 1); }
@@ -90,7 +91,7 @@ void forget_ready_slots(Cache& cache);
 
 void drain(Cache& cache, bool own);
 // One cached slot keeps a whole slab from other uses, so bins that have lain idle since the last
-// sweep are emptied. True if any gave up a freed slot.
+// sweep are emptied. So are those that have overflowed of late, whose slots come from all over. True if any gave up a freed slot.
 bool sweep(Cache& cache, bool own, uint64_t now_ms);
 
 }  // namespace sticky::heap
