@@ -167,7 +167,7 @@ void check_free_slots(const Slab& slab, size_t from, size_t to) {
     for (uint64_t bits = slab.free_bits[word] & range; bits != 0; bits &= bits - 1) {
       const size_t index = (word * 64) + std::countr_zero(bits);
       const uintptr_t pointer = tagged ? pointer_to_slot(slab, index) : slab.slot(index);
-      const auto holds = [](const Part& part) {
+      const auto holds = [](const Part& part) __attribute__((always_inline)) {
         return Words::hold(part.start, part.size, part.word);
       };
       if (!each_part(slab, index, pointer, holds)) report_damaged_slot(slab, index, pointer);

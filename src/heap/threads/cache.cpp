@@ -14,9 +14,11 @@ void return_oldest(Cache& cache, Bin& bin, size_t count) {
   bin.first += count;
 }
 
-void return_ready(BinId id, Bin& bin, bool own) {
-  if (load_relaxed(bin.next) == 0 || (!own && class_of(id) < kSmallClassCount)) return;
+void return_ready(const Cache& cache, BinId id, Bin& bin, bool own) {
+  const bool is_private = class_of(id) < (load_relaxed(cache.in_crowd) ? 1 : kSmallClassCount);
+  if (load_relaxed(bin.next) == 0 || (!own && is_private)) return;
   const int32_t next = __atomic_exchange_n(&bin.next, 0, __ATOMIC_RELAXED);
+  bin.waited = std::max(bin.waited + next, 0);
   return_slots({bin.ready_end() + next, bin.ready_end()});
 }
 
@@ -24,6 +26,7 @@ void return_ready(BinId id, Bin& bin, bool own) {
 void compact(Bin& bin) {
   const size_t count = bin.end - bin.first;
   const Slot* const from = bin.freed() + bin.first;
+#pragma GCC unroll 4
   for (size_t i = 0; i < count; i++) bin.freed()[i] = from[i];
   bin.first = 0;
   store_relaxed(bin.end, count);
@@ -36,6 +39,7 @@ void note_change(Cache& cache, BinId id, Bin& bin) {
 
 // Draws `count` of `total` slots. Those that are left end up at the back. `to` may be `from`.
 STICKY_NOINLINE void draw_slots(Slot* to, size_t count, Slot* from, size_t total, uint64_t bits) {
+#pragma GCC unroll 4
   for (const size_t left = total - count; total != left; total--) {
     Slot& drawn = from[os::draw_below(total, bits)];
     const Slot slot = drawn;
@@ -44,17 +48,8 @@ STICKY_NOINLINE void draw_slots(Slot* to, size_t count, Slot* from, size_t total
   }
 }
 
-// Nobody can take small ready slots from an idle thread, so in a crowd each thread has fewer.
-size_t batch_for(BinId id) {
-  constexpr size_t kCrowd = 64;
-  const size_t most = kBinShapes[class_of(id)].batch;
-  if (cache_count() <= kCrowd || class_of(id) >= kSmallClassCount || roots.settings.strict)
-    return most;
-  return std::clamp<size_t>(kKiB / kSlotSizes[class_of(id)], 4, most);
-}
-
 // A freed slot waits for later frees, but not for ever, since it is checked only when it is used.
-size_t reuse_freed(Cache& cache, Bin& bin, const BinShape& shape, size_t batch) {
+size_t reuse_freed(Cache& cache, Bin& bin, const BinShape& shape) {
   constexpr size_t kLongestWait = 32;
   if (bin.end != bin.seen_end) bin.waited = 0;
   const size_t count = bin.end - bin.first;
@@ -65,7 +60,7 @@ size_t reuse_freed(Cache& cache, Bin& bin, const BinShape& shape, size_t batch) 
     return_oldest(cache, bin, eligible);
     return 0;
   }
-  const size_t drawn = std::min(eligible, batch);
+  const size_t drawn = std::min<size_t>(eligible, shape.batch);
   draw_slots(bin.ready_end() - drawn, drawn, bin.freed() + bin.first, eligible,
              cache.random.next());
   bin.first += drawn;
@@ -91,9 +86,8 @@ bool refill(Cache& cache, BinId id) {
   const BinShape& shape = kBinShapes[class_of(id)];
   const os::Locked locked(cache.lock);
   note_change(cache, id, bin);
-  const size_t batch = batch_for(id);
-  size_t count = reuse_freed(cache, bin, shape, batch);
-  if (count == 0) count = take_from_slabs(cache, id, bin, batch);
+  size_t count = reuse_freed(cache, bin, shape);
+  if (count == 0) count = take_from_slabs(cache, id, bin, shape.batch);
   if (bin.first != 0 && bin.end + count > shape.capacity) compact(bin);
   store_relaxed(bin.next, -static_cast<int32_t>(count));
   bin.waited = bin.first == bin.end ? 0 : std::min<size_t>(bin.waited + count, UINT8_MAX);
@@ -148,7 +142,7 @@ void review(Cache& cache, BinId newest) {
 void drain(Cache& cache, bool own) {
   cache.each_used_bin([&](BinId id, Bin& bin) {
     return_oldest(cache, bin, freed_count(bin));
-    return_ready(id, bin, own);
+    return_ready(cache, id, bin, own);
     bin.batch = 0;
   });
 }
@@ -169,7 +163,7 @@ bool sweep(Cache& cache, bool own, uint64_t now_ms) {
     const size_t kept = waits ? kBinShapes[class_of(id)].delay : 0;
     had_slots |= count > kept;
     if (count > kept) return_oldest(cache, bin, count - kept);
-    return_ready(id, bin, own);
+    return_ready(cache, id, bin, own);
     if (idle) bin.batch = 0;
   });
   store_relaxed(cache.swept_ms, now_ms);
@@ -178,7 +172,7 @@ bool sweep(Cache& cache, bool own, uint64_t now_ms) {
 
 void forget_ready_slots(Cache& cache) {
   const os::Locked locked(cache.lock);
-  cache.each_used_bin([](BinId id, Bin& bin) { return_ready(id, bin, true); });
+  cache.each_used_bin([&](BinId id, Bin& bin) { return_ready(cache, id, bin, true); });
   cache.forks = slabs().forks;
 }
 

@@ -6,7 +6,8 @@
 // run out, new ones are drawn at random from the freed that have waited long enough, or else come
 // from the slabs. The freed ones are under the cache's lock, but for that appending. So any thread
 // can take them from one that has gone idle. It can take the ready ones too, unless they are small:
-// only for those would an atomic instruction show.
+// only for those would an atomic instruction show. Threads in a crowd pay for it all the same,
+// since their ready slots would add up.
 #pragma once
 
 #include <utility>
@@ -20,14 +21,14 @@ struct Bin {
   int32_t next;   // the next ready slot, counted back from this head; 0 if there is none
   uint8_t first;  // the freed ones are from here to `end`
   uint8_t end;
-  uint8_t limit;      // of `end`
-  uint8_t batch;      // that the slabs were last asked for; it doubles with use
-  uint8_t waited;     // allocations since the last free
-  uint8_t seen_end;   // `end` at the last refill
-  uint8_t overflows;  // since then
-  uint8_t changes;    // counts refills and overflows
+  uint8_t limit;           // of `end`
+  uint8_t batch;           // that the slabs were last asked for; it doubles with use
+  uint8_t waited;          // allocations since the last free
+  uint8_t seen_end;        // `end` at the last refill
+  uint8_t overflows;       // since then
+  uint8_t changes;         // counts refills and overflows
   uint32_t activity : 24;  // all of this as the last sweep found it
-  uint32_t spills : 8;  // counts overflows, and halves at each sweep
+  uint32_t spills : 8;     // counts overflows, and halves at each sweep
 
   STICKY_INLINE Slot* ready_end() { return reinterpret_cast<Slot*>(this); }
   STICKY_INLINE Slot* freed() { return reinterpret_cast<Slot*>(this + 1); }
@@ -54,6 +55,7 @@ struct alignas(64) Cache {
   uint64_t tidied_ms;                            // by its own
   uint64_t used[kMaxLanes * kBinsPerLane / 64];  // a bit for each bin that may have slots
   uint16_t forks;                                // Slabs::forks when its ready slots were drawn
+  bool in_crowd;  // its thread came when there were many, and takes no short form of malloc
 
   Cache* next;        // of all caches
   Cache* next_alike;  // of the spare ones, or of those whose owners hash alike
@@ -91,7 +93,8 @@ void forget_ready_slots(Cache& cache);
 
 void drain(Cache& cache, bool own);
 // One cached slot keeps a whole slab from other uses, so bins that have lain idle since the last
-// sweep are emptied. So are those that have overflowed of late, whose slots come from all over. True if any gave up a freed slot.
+// sweep are emptied. So are those that have overflowed of late, whose slots come from all over.
+// True if any gave up a freed slot.
 bool sweep(Cache& cache, bool own, uint64_t now_ms);
 
 }  // namespace sticky::heap

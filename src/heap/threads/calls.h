@@ -81,7 +81,8 @@ class Calls {
   static STICKY_INLINE void* take(Cache& cache, BinId id, size_t size) {
     Bin& bin = cache.bin(id);
     Slot slot{};
-    while (STICKY_UNLIKELY(!bin.pop(slot, !Small && *roots.single_threaded == 0))) {
+    const bool contested = Small ? cache.in_crowd : *roots.single_threaded == 0;
+    while (STICKY_UNLIKELY(!bin.pop(slot, contested))) {
       if (!refill(cache, id)) return nullptr;
     }
     return use<Small>(cache, slot, slot.slab().slot_size, size);

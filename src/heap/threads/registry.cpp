@@ -42,6 +42,8 @@ Cache* claim_cache() {
   Cache* const cache =
       all.spare != nullptr ? std::exchange(all.spare, all.spare->next_alike) : new_cache();
   if (cache == nullptr) return nullptr;
+  constexpr size_t kCrowd = 64;
+  store_relaxed(cache->in_crowd, all.in_use >= kCrowd);
   cache->owner = &this_thread;
   cache->next_alike = nullptr;
   store_relaxed(all.in_use, all.in_use + 1);
@@ -86,7 +88,8 @@ UsedCache::UsedCache(bool for_free) {
   }
   cache_ = this_thread.cache;
   if (cache_ != nullptr) {
-    this_thread.small_sizes = kLargestSmallSlot - roots.redzone + 1;
+    // 0 would turn off the other paths too. The smallest class is left to the thread for that.
+    this_thread.small_sizes = cache_->in_crowd ? 1 : kLargestSmallSlot - roots.redzone + 1;
   } else {
     registry().shared_turn.lock();
     cache_ = registry().shared;
