@@ -37,7 +37,7 @@ tag::Carrier start_carrier(CompiledFeatures compiled) {
   if (missing == nullptr) return tag::Carrier::alias;
   os::Text<> why;
   why << "mode=alias cannot be had: it needs " << missing;
-  if (automatic) why << "; -fsticky=tags chose it, and mode=redzone would run without tag checks";
+  if (automatic) why << "; compiled tag checks chose it, and mode=redzone would run without them";
   config::do_without(!automatic                                   ? options.mode_source
                      : options.compiled == config::Compiled::tags ? options.compiled_source
                                                                   : config::Source::process,

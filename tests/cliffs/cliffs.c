@@ -1,4 +1,5 @@
 /* Cost follows use. Everything here is counted, never timed. */
+#include <limits.h>
 #include <semaphore.h>
 
 #include "compat/common.h"
@@ -83,7 +84,7 @@ static void idle_threads_hold_little(void) {
 
 static void trim_takes_from_idle_threads(void) {
   long kb = kb_for_each_idle_thread(trim);
-  CHECKF(kb < 200, "%ld KiB each", kb);
+  CHECKF(kb < 100, "%ld KiB each", kb);
 }
 
 static void a_peak_goes_back_with_no_further_call(void) {
@@ -102,6 +103,37 @@ static void trim_frees_the_pages_between_survivors(void) {
   malloc_trim(0);
   long kept = (footprint_kb() - before) / 1024;
   CHECKF(kept < 12, "%ld MiB stay", kept);
+}
+
+/* The last slots to be freed lie in every slab, and their classes stay in use. */
+static void a_structure_that_was_taken_apart_serves_other_sizes(void) {
+  static char* all[60000];
+  uint32_t state = 1;
+  for (size_t i = 0; i < COUNT(all); i++) all[i] = alloc_filled(100 + rnd(&state) % 400, 1);
+  const long before = footprint_kb();
+  for (size_t left = COUNT(all); left != 0; left--) {
+    char** const drawn = &all[rnd(&state) % left];
+    free(*drawn);
+    *drawn = all[left - 1];
+  }
+  for (size_t i = 0; i < 16000; i++) {
+    alloc_filled(1000, 1);
+    free(alloc_filled(100 + rnd(&state) % 400, 1));
+  }
+  const long grown = (footprint_kb() - before) / 1024;
+  CHECKF(grown < 8, "%ld MiB more", grown);
+}
+
+static void a_cycle_keeps_its_pages(void) {
+  static char* all[16 * MB / 3000];
+  long fewest = LONG_MAX;
+  for (int round = 0; round < 20; round++) {
+    const long before = faults();
+    for (size_t i = 0; i < COUNT(all); i++) all[i] = alloc_filled(3000, 1);
+    for (size_t i = 0; i < COUNT(all); i++) free(all[i]);
+    if (faults() - before < fewest) fewest = faults() - before;
+  }
+  CHECKF(fewest < 100, "%ld faults in each round", fewest);
 }
 
 static void impossible_requests_change_nothing(void) {
@@ -202,6 +234,7 @@ MAIN(CASE(barely_used_blocks_take_no_memory), CASE(a_barely_used_buffer_takes_fe
      CASE(a_filled_buffer_passes_its_pages_on), CASE(idle_threads_hold_little),
      CASE(trim_takes_from_idle_threads), CASE(a_peak_goes_back_with_no_further_call),
      CASE(trim_frees_the_pages_between_survivors), CASE(impossible_requests_change_nothing),
+     CASE(a_structure_that_was_taken_apart_serves_other_sizes), CASE(a_cycle_keeps_its_pages),
      CASE(aligned_objects_share_slabs), CASE(every_thread_of_a_crowd_has_the_delay),
      CASE(khugepaged_is_kept_off_slabs), CASE(without_huge_pages),
      CASE(limited_space_serves_one_size_after_another),

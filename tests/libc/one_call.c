@@ -223,7 +223,7 @@ int __fprintf_chk(FILE*, int, const char*, ...);
   X(FILLS, "strftime-time", sizeof(struct tm), strftime(other, LOTS, "%%", p))                     \
   X(FILLS, "ppoll-timeout", sizeof(struct timespec), ppoll(NULL, 0, p, NULL))                      \
   X(VARIES, "asprintf-result", 8, asprintf(p, "a"))                                                \
-  X(VARIES, "getline-size", 8, NAMED(getline)(&(char*){NULL}, p, in))                                     \
+  X(VARIES, "getline-size", 8, NAMED(getline)(&(char*){NULL}, p, in))                              \
   X(VARIES | READS, "strtol-end", 8, strtol("12", p, 10))                                          \
   X(SENDS | WIDE, "fputws", 3 * W, fputws(p, out))                                                 \
   X(SENDS | WIDE, "fprintf-wide", 3 * W, fprintf(out, "%S", p))                                    \

@@ -85,7 +85,8 @@ Extent SlabPool::recycle(size_t size, const AddressPool& addresses) {
 
 bool SlabPool::open_fresh(BinId bin, const Extent& extent) {
   Lists& lists = bins_[bin];
-  if (lists.just_purged != 0 && os::coarse_milliseconds() > lists.spare_since_ms + kDecayMs) lists.just_purged = 0;
+  if (lists.just_purged != 0 && os::coarse_milliseconds() > lists.spare_since_ms + kDecayMs)
+    lists.just_purged = 0;
   const size_t taken_back = std::min(extent.size, lists.just_purged);
   lists.just_purged -= taken_back;
   cycle_bytes_ = std::min(cycle_bytes_ + taken_back, kLargestCycle);

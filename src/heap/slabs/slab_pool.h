@@ -54,7 +54,8 @@ class SlabPool {
 
   size_t active_ = 0;
   size_t spare_ = 0;
-  // A program whose bins take back what was just purged works in cycles, and may keep that much more.
+  // A program whose bins take back what was just purged works in cycles, and may keep that much
+  // more.
   size_t cycle_bytes_ = 0;
   Lists* bins_ = nullptr;
   AllSpans<Slab> all_;
