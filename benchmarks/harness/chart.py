@@ -14,11 +14,12 @@ from harness.measure import BASE_ENVIRONMENT, BenchmarkError
 from harness.settings import Settings, progress
 
 MISUSE = Path(__file__).resolve().parents[2] / "tests" / "misuse" / "score.py"
-WIDTH, HEIGHT = 720, 420
-LEFT, RIGHT, TOP, BOTTOM = 70, 690, 50, 360
+WIDTH, HEIGHT = 720, 560
+LEFT, RIGHT, TOP, BOTTOM = 70, 690, 50, 500
 LINE_HEIGHT, LETTER_WIDTH = 16, 7
 TIME_STEP, STOPPED_STEP = 0.1, 50
 OUR_COLOUR, PEER_COLOUR, GRID_COLOUR = "#0b62c4", "#57606a", "#e3e6ea"
+LEADER_COLOUR = "#afb8c1"
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,9 @@ def draw(points: list[Point]) -> str:
         label_x = min(max(x, LEFT + width / 2), WIDTH - width / 2)
         label_y = _place_label(label_x, y, width, taken)
         taken.append((label_x, label_y, width))
+        if abs(label_y - y) > LINE_HEIGHT:
+            edge = label_y + math.copysign(LINE_HEIGHT / 2, y - label_y)
+            parts.append(_line((x, y), (x, edge), LEADER_COLOUR))
         parts.append(_line((x_of(point.time.low), y), (x_of(point.time.high), y), colour))
         parts.append(f'<circle cx="{x:.0f}" cy="{y:.0f}" r="5" fill="{colour}"/>')
         parts.append(_text(label_x, label_y + 4, label, extra=f'fill="{colour}"'))
