@@ -139,9 +139,13 @@ def test_underflow_of_one_byte(heap, kind, skip):
     bare = "neighbours=0" in heap.options
     kind, options = ("underflow_then_exit", "exit_check=1") if bare else (kind, "")
     for size, result in heap.each(kind, skip, options):
-        has_tag = int(result.stdout.split()[0], 16) >> 56 != 0
-        if has_tag or not bare or size > 1 << 18:  # else unused memory in front has its tag
+        start = int(result.stdout.split()[0], 16)
+        if not bare or size > 1 << 18:
             assert_blames(result, "heap-underflow", size, -1 - skip)
+        elif start >> 56 != 0:  # else unused memory in front has its tag
+            # A byte that touches neither object may be blamed on either.
+            kinds = "heap-underflow|heap-overflow" if skip else "heap-underflow"
+            result.assert_report(kinds, rf"\A.* at {start - 1 - skip:#x}, ")
 
 
 @pytest.mark.parametrize("heap", ["redzone-wide", "alias-wide", "no-avx-wide"], indirect=True)

@@ -15,10 +15,12 @@ uintptr_t last_damage(const Slab& slab, uintptr_t first, uintptr_t end) {
   return last;
 }
 
-// Under MTE no write reaches from one slot into the next.
-bool is_live_neighbour(const Slab& slab, size_t index) {
-  return !carried_by(tag::Carrier::mte) && index < slab.slot_count &&
-         is_live(load_relaxed(slab.states[index]));
+// Whether a live object at `other` can have written into the slot at `index`. Under MTE that takes
+// the same tag.
+bool is_suspect(const Slab& slab, size_t index, size_t other) {
+  if (other >= slab.slot_count || !is_live(load_relaxed(slab.states[other]))) return false;
+  return !carried_by(tag::Carrier::mte) ||
+         tag::tag_of(pointer_to_slot(slab, index)) == tag::tag_of(pointer_to_slot(slab, other));
 }
 
 uintptr_t rear_damage(const Slab& slab, size_t index, size_t slack) {
@@ -36,7 +38,7 @@ uintptr_t front_damage(const Slab& slab, size_t index) {
 void blame_rear(const Slab& slab, size_t index, uintptr_t damaged, const char* call) {
   const Object object = describe(slab, index);
   const uintptr_t end = object.start + slab.slot_size;
-  if (damaged != object.start + object.size && is_live_neighbour(slab, index + 1) &&
+  if (damaged != object.start + object.size && is_suspect(slab, index, index + 1) &&
       !tag::byte_holds(end - 1, slab.guard)) {
     report_write(Kind::heap_underflow, describe(slab, index + 1), end - 1, call);
   } else {
@@ -48,7 +50,7 @@ void blame_rear(const Slab& slab, size_t index, uintptr_t damaged, const char* c
 void blame_front(const Slab& slab, size_t index, uintptr_t damaged, const char* call) {
   const Object object = describe(slab, index);
   const uintptr_t end_before =
-      is_live_neighbour(slab, index - 1) ? object.start - slack_of(slab.states[index - 1]) : 0;
+      is_suspect(slab, index, index - 1) ? object.start - slack_of(slab.states[index - 1]) : 0;
   if (end_before != 0 && !tag::byte_holds(end_before, slab.guard) &&
       tag::byte_holds(object.start - 1, slab.guard)) {
     report_write(Kind::heap_overflow, describe(slab, index - 1), damaged = end_before, call);
@@ -104,9 +106,9 @@ void report_damaged_slot(const Slab& slab, size_t index, uintptr_t pointer) {
   const uintptr_t end = pointer + slab.slot_size;
   const bool never_used = load_relaxed(slab.states[index]) == kNeverUsed;
   const bool from_before =
-      is_live_neighbour(slab, index - 1) &&
+      is_suspect(slab, index, index - 1) &&
       (never_used || (damaged == pointer && !tag::byte_holds(pointer - 1, slab.guard)));
-  const bool from_after = is_live_neighbour(slab, index + 1) &&
+  const bool from_after = is_suspect(slab, index, index + 1) &&
                           (!tag::byte_holds(end - 1, slab.guard) || damaged >= end - roots.redzone);
   if (from_after && !(from_before && damaged == pointer)) {
     report_write(Kind::heap_underflow, describe(slab, index + 1), last_damage(slab, damaged, end),
