@@ -27,7 +27,8 @@ SCENARIOS = [
 ]
 SLACK_KIB = 1024
 # What gets no guard pages goes to the isolated domain, which keeps its addresses for good.
-ISOLATED_SLACK_KIB = 32 * 1024
+# It grows by half at a time, and the random order of reuse can cost it one more step of 35 MiB.
+ISOLATED_SLACK_KIB = 40 * 1024
 
 
 class Round(NamedTuple):
