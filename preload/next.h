@@ -77,7 +77,7 @@ class Next {
     std::array<void*, kNames.size()> functions;
     bool filled;
   };
-  static inline constinit os::Sealed<Table> table_{};
+  static inline STICKY_SEALED os::Sealed<Table> table_{};
 
   size_t index_ = 0;
 };

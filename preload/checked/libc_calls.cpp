@@ -7,7 +7,7 @@
 
 namespace sticky::checked {
 
-constinit os::Sealed<LibcTable> libc_table{};
+STICKY_SEALED os::Sealed<LibcTable> libc_table{};
 
 namespace {
 

@@ -25,7 +25,7 @@ struct EarlyKey {
   unsigned real;
   bool is_made;
 };
-constinit os::Sealed<EarlyKey> early_key{};
+STICKY_SEALED os::Sealed<EarlyKey> early_key{};
 
 // After the library's constructor, which has the higher priority.
 __attribute__((constructor)) void make_early_key() {

@@ -9,7 +9,7 @@
 namespace sticky::config {
 
 static_assert(sizeof(Options) <= 4 * kKiB, "every process pays for the pages");
-constinit os::Sealed<Options> options{};
+STICKY_SEALED os::Sealed<Options> options{};
 
 namespace {
 

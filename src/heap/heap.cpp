@@ -13,8 +13,8 @@
 
 namespace sticky::heap {
 
-constinit os::Sealed<HeapRoots> roots{};
-constinit os::Sealed<Core> core{};
+STICKY_SEALED os::Sealed<HeapRoots> roots{};
+STICKY_SEALED os::Sealed<Core> core{};
 
 namespace {
 

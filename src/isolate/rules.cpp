@@ -60,7 +60,7 @@ config::TextError read_rules(const char* path, Rules& result) {
 
 }  // namespace
 
-constinit os::Sealed<Rules> rules{};
+STICKY_SEALED os::Sealed<Rules> rules{};
 
 void load_rules(const char* path) {
   Rules found{};

@@ -2,7 +2,7 @@
 
 namespace sticky::os {
 
-constinit Sealed<NextLibc> next_libc{};
+STICKY_SEALED Sealed<NextLibc> next_libc{};
 
 void find_next_libc() {
   const auto find = []<typename Function>(Function& function, const char* name) {

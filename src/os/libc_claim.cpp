@@ -46,7 +46,7 @@ struct Claim {
   std::array<void*, kAllocationCalls.size()> libc_originals;
   const char* failure;
 };
-constinit Sealed<Claim> claim{};
+STICKY_SEALED Sealed<Claim> claim{};
 
 // The protection of the segment that holds `address`, or -1.
 int protection_at(uintptr_t address) {

@@ -27,7 +27,7 @@ struct SystemHandlers {
   KernelAction on_abort;
   KernelAction on_fault;
 };
-constinit os::Sealed<SystemHandlers> system_handlers{};
+STICKY_SEALED os::Sealed<SystemHandlers> system_handlers{};
 
 // Children of fork and vfork see these too, so they hold ids.
 constinit int logging_process = 0;

@@ -8,7 +8,7 @@
 
 namespace sticky::runtime {
 
-constinit os::Sealed<BaseHeap> base_heap{};
+STICKY_SEALED os::Sealed<BaseHeap> base_heap{};
 
 namespace {
 

@@ -70,7 +70,7 @@ void* reallocate_by_site(void* pointer, size_t size, uintptr_t caller,
 
 }  // namespace
 
-constinit os::Sealed<Routes> routes{
+STICKY_SEALED os::Sealed<Routes> routes{
     {{kAllocateInGeneral, go_on<void, void*, size_t>, go_on<void, void*, size_t>,
       go_on<void*, void*, size_t, uintptr_t>},
      kAllocateInGeneral,

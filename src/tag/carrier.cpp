@@ -4,7 +4,7 @@
 
 namespace sticky::tag {
 
-constinit os::Sealed<CarrierRoots> roots{};
+STICKY_SEALED os::Sealed<CarrierRoots> roots{};
 
 void choose_carrier(Carrier carrier, bool repeated_guard_byte) {
   roots.carrier = carrier;

@@ -47,7 +47,7 @@ constinit bool crashing = false;
 struct Secret {
   uint64_t value;
 };
-constinit os::Sealed<Secret> secret{};
+STICKY_SEALED os::Sealed<Secret> secret{};
 
 uint64_t pack(Action changes) {
   uint64_t record = changes.handler << kFlagBits;
