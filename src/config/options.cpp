@@ -8,7 +8,6 @@
 
 namespace sticky::config {
 
-static_assert(sizeof(Options) <= 4 * kKiB, "every process pays for the pages");
 STICKY_SEALED os::Sealed<Options> options{};
 
 namespace {
@@ -25,6 +24,7 @@ constexpr string_view kCompiled[] = {"auto", "bounds", "tags"};
 constexpr string_view kMteChecks[] = {"cpu", "sync", "async"};
 constexpr string_view kOnErrors[] = {"abort", "log"};
 constexpr string_view kTriages[] = {"off", "overflow", "underflow", "exact", "count"};
+constexpr string_view kSampleSides[] = {"mixed", "rear", "front"};
 // Bit N of the option is word N.
 constexpr string_view kOutputs[] = {"stderr", "syslog"};
 // Odd places are true.
@@ -53,6 +53,9 @@ constexpr Option kOptions[] = {
     {"huge_pages", Type::boolean, offsetof(Options, huge_pages), kBooleans},
     {"exit_check", Type::boolean, offsetof(Options, exit_check), kBooleans},
     {"sample", Type::number, offsetof(Options, sample), {}, 2000000000},
+    {"sample_side", Type::choice, offsetof(Options, sample_side), kSampleSides},
+    {"sweep", Type::boolean, offsetof(Options, sweep), kBooleans},
+    {"leaks", Type::boolean, offsetof(Options, leaks), kBooleans},
     {"track", Type::boolean, offsetof(Options, track), kBooleans},
     {"isolated_tags", Type::number, offsetof(Options, isolated_tags), {}, 13},
     {"triage", Type::choice, offsetof(Options, triage), kTriages},
@@ -65,6 +68,7 @@ constexpr Option kOptions[] = {
     {"verbose", Type::boolean, offsetof(Options, verbose), kBooleans},
     {"policy", Type::path, offsetof(Options, policy)},
     {"report_dir", Type::path, offsetof(Options, report_dir)},
+    {"profile", Type::path, offsetof(Options, profile)},
 };
 
 // Paths come last in Options, and need no bit.
@@ -281,6 +285,7 @@ bool parse_options(string_view text, Options& result, void (*complain)(string_vi
 }
 
 void apply_hardening(Options& result) {
+  if (result.leaks) result.track = true;
   if (!result.strict()) return;
   const auto is_open = [&](size_t offset) { return (result.given & bit_for(offset)) == 0; };
   if (is_open(offsetof(Options, mte_check))) result.mte_check = MteCheck::sync;

@@ -18,6 +18,8 @@ enum class OnError : uint8_t { abort, log };
 // catches this kind of bug. `exact` is `overflow` without padding for alignment, and `count` only
 // counts what the policy isolates.
 enum class Triage : uint8_t { off, overflow, underflow, exact, count };
+// Which of its two guard pages a sampled object lies against.
+enum class SampleSide : uint8_t { mixed, rear, front };
 
 // Who set an option. `process` is the program itself or its environment. A section of the
 // configuration file is for this program if its name has no wildcard.
@@ -38,6 +40,9 @@ struct Options {
   MteCheck mte_check;
   OnError on_error;
   Triage triage;
+  SampleSide sample_side;
+  bool sweep;
+  bool leaks;
   bool libc_checks;
   bool watch_registers;
   bool allocator_mismatch;
@@ -55,6 +60,7 @@ struct Options {
   uint32_t sample;
   char policy[kPathCapacity];
   char report_dir[kPathCapacity];
+  char profile[kPathCapacity];
   uint64_t given;  // a bit for each option that was set, by the offset of its field
   Source mode_source;
   Source compiled_source;
@@ -62,9 +68,12 @@ struct Options {
   bool did_without;      // a mode or policy from that file could not be had
   bool file_is_systems;  // the configuration file is the one in /etc
   uint32_t policy_crc;
-  char record[1920];  // all of the above as text, in what is left of the page
+  char record[1920];  // all of the above as text
 
   [[nodiscard]] bool strict() const { return hardening == Hardening::strict; }
+  // Whether somebody set the option, even to its default.
+  [[nodiscard]] bool was_given(size_t offset) const { return ((given >> offset) & 1) != 0; }
+  [[nodiscard]] bool sample_was_given() const { return was_given(offsetof(Options, sample)); }
 };
 
 // All zero until start-up. From then on `mode` is the mode in force and only exit_code can be
@@ -87,7 +96,7 @@ bool apply_setting(const Setting& setting, Source source, Options& result, os::T
 // Returns false if one of them would leave the program without protection that it asked for.
 bool parse_options(std::string_view text, Options& result, void (*complain)(std::string_view));
 
-// After the last parse_options: what `hardening` implies for the options that were not set.
+// After the last parse_options: what `hardening` and `leaks` imply for other options.
 void apply_hardening(Options& result);
 
 // "key=value" and a zero byte for each option that has a value.
