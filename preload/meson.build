@@ -1,12 +1,12 @@
 # Each folder adds its files, and the names that they export.
-preload_sources = files('api.cpp', 'cxx_runtime.cpp', 'fork.cpp', 'madvise.cpp', 'malloc.cpp', 'mlockall.cpp', 'new.cpp')
+preload_sources = files('api.cpp', 'cxx_runtime.cpp', 'fork.cpp', 'madvise.cpp', 'malloc.cpp', 'mlockall.cpp', 'new.cpp', 'sandbox.cpp')
 exported_symbols = [
   'sticky_version', 'sticky_mode', 'sticky_remaining',
   'malloc', 'free', 'calloc', 'realloc', 'reallocarray', 'posix_memalign', 'aligned_alloc',
   'memalign', 'valloc', 'pvalloc', 'malloc_usable_size', 'free_sized', 'free_aligned_sized', 'cfree',
   # operator new, new[], delete and delete[]
   '_Znwm*', '_Znam*', '_ZdlPv*', '_ZdaPv*',
-  'fork', '_Fork', 'daemon', 'forkpty', '__register_atfork', 'madvise', 'mlockall',
+  'fork', '_Fork', 'daemon', 'forkpty', '__register_atfork', 'madvise', 'mlockall', 'prctl', 'syscall',
 ]
 if libc != 'bionic'
   preload_sources += files('malloc_tuning.cpp')

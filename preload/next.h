@@ -48,12 +48,12 @@ class Next {
   }
 
  private:
-  static constexpr size_t kWrapped = 13;
+  static constexpr size_t kWrapped = 15;
   // clang-format off
   static constexpr std::array kNames = {
       // What we wrap.
       "fork", "_Fork", "daemon", "forkpty", "__register_atfork", "popen", "mlockall",
-      "sigaction", "signal", "sigset", "sysv_signal", "sigignore", "sigprocmask",
+      "sigaction", "signal", "sigset", "sysv_signal", "sigignore", "sigprocmask", "prctl", "syscall",
       // What we replace.
       "malloc", "calloc", "realloc", "free", "malloc_usable_size",
       "memalign", "posix_memalign", "aligned_alloc", "valloc", "pvalloc",

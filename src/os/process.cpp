@@ -13,6 +13,9 @@
 namespace sticky::os {
 namespace {
 
+// Those in force, and those that a thread is installing.
+constinit int filter_count = 0;
+
 uint64_t read_microseconds(clockid_t clock) {
   timespec now{};
   // libc's version avoids the system call, but it is only known once the loader is ready.
@@ -57,6 +60,12 @@ bool address_space_is_limited() {
   rlimit limit{};
   return !failed(sys(SYS_prlimit64, 0, RLIMIT_AS, 0, &limit)) && limit.rlim_cur != RLIM_INFINITY;
 }
+
+bool is_sandboxed() { return load_acquire(filter_count) != 0; }
+
+void before_sandbox() { __atomic_add_fetch(&filter_count, 1, __ATOMIC_SEQ_CST); }
+
+void sandbox_was_refused() { add_relaxed(filter_count, -1); }
 
 uint64_t coarse_milliseconds() { return read_microseconds(CLOCK_MONOTONIC_COARSE) / 1000; }
 

@@ -18,6 +18,13 @@ size_t cpu_count();
 // Whether `ulimit -v` is in force.
 bool address_space_is_limited();
 
+// Whether the program has confined itself with seccomp, or is just about to. Its filter may kill it
+// for any system call that glibc's malloc would not make. A filter from before exec does not count.
+bool is_sandboxed();
+// To be called ahead of a call that installs a filter, and after it if it has failed.
+void before_sandbox();
+void sandbox_was_refused();
+
 // A monotonic clock with a resolution of a few milliseconds.
 uint64_t coarse_milliseconds();
 // A precise one, which costs more.
