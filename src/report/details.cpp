@@ -20,7 +20,8 @@ namespace sticky::report {
 Details::Details(const Fault& fault, const Registers& start, bool may_load)
     : process(os::process_id()), thread(os::thread_id()) {
   uintptr_t own[kDeepest] = {};
-  attempt([&] { unwind_from(start, own); });
+  // A leak is noticed at exit, whose stack says nothing about it.
+  if (fault.kind != Kind::memory_leak) attempt([&] { unwind_from(start, own); });
   // A walk that was cut short has still found its first frames.
   size_t depth = 0;
   while (depth < kDeepest && own[depth] != 0) depth++;

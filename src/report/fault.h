@@ -20,6 +20,7 @@ enum class Kind : uint8_t {
   global_underflow,
   access_denied,
   tag_mismatch,
+  memory_leak,
 };
 
 enum class Access : uint8_t { unknown, read, write, free };
@@ -44,12 +45,20 @@ struct Subject {
   uint32_t line = 0;
 };
 
+// The lost objects of one allocation stack, which is given as subject.allocated_at.
+struct Leak {
+  size_t bytes = 0;
+  size_t objects = 0;
+  bool indirect = false;  // other lost objects point at them
+};
+
 struct Fault {
   Kind kind = Kind::tag_mismatch;
   Access access = Access::unknown;
   uintptr_t address = 0;  // the first bad byte, with the same tag as subject.start
   size_t length = 0;      // of the whole access, where that is known
   Subject subject{};
+  Leak leak{};                        // for Kind::memory_leak
   const char* found_by = nullptr;     // the call that noticed: "free", "memcpy"; null for an access
   const char* note = nullptr;         // one more sentence for the first line
   const void* context = nullptr;      // the ucontext_t of a SIGSEGV

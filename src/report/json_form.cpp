@@ -102,6 +102,14 @@ void write_subject(JsonWriter& json, const Fault& fault) {
   json.close('}');
 }
 
+void write_leak(JsonWriter& json, const Leak& leak) {
+  json.open("leak", '{');
+  json.number("bytes", leak.bytes);
+  json.number("objects", leak.objects);
+  json.flag("indirect", leak.indirect);
+  json.close('}');
+}
+
 void write_stack(JsonWriter& json, const char* key, std::span<const Frame> frames) {
   if (frames.empty()) return;
   json.open(key, '[');
@@ -159,6 +167,7 @@ bool write_json(int descriptor, const Fault& fault, const Details& details) {
   json.number("thread", details.thread);
   json.text("thread_name", details.thread_name);
   if (fault.subject.start != 0) write_subject(json, fault);
+  if (fault.kind == Kind::memory_leak) write_leak(json, fault.leak);
   json.text("unwinder", details.unwinder);
   write_stack(json, "stack", details.stack);
   write_stack(json, "allocated_at", details.allocated_at);

@@ -138,9 +138,15 @@ void start() {
 }
 
 void raise(const Fault& fault) {
-  if (!fault.harmless && config::options.on_error != config::OnError::log) fatal(fault);
+  const bool goes_on = fault.harmless || fault.kind == Kind::memory_leak ||
+                       config::options.on_error == config::OnError::log;
+  if (!goes_on) fatal(fault);
+  log(fault);
+}
+
+void log(const Fault& fault) {
   if (!fault.harmless) note_logged_report();
-  if (is_new_place(fault)) report(fault, kGoesOn);
+  if (fault.kind == Kind::memory_leak || is_new_place(fault)) report(fault, kGoesOn);
 }
 
 void fatal(const Fault& fault) {

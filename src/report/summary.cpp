@@ -3,24 +3,15 @@
 namespace sticky::report {
 namespace {
 
-void write_bytes(os::TextWriter& out, size_t count) {
-  out << count << (count == 1 ? " byte" : " bytes");
+void write_count(os::TextWriter& out, size_t count, const char* unit) {
+  out << count << ' ' << unit << (count == 1 ? "" : "s");
 }
 
 void write_position(os::TextWriter& out, const Fault& fault) {
+  constexpr const char* kSides[] = {" before the start of", " inside", " past the end of"};
   const Position position = position_of(fault);
-  write_bytes(out, position.distance);
-  switch (position.side) {
-    case Position::Side::before:
-      out << " before the start of";
-      break;
-    case Position::Side::inside:
-      out << " inside";
-      break;
-    case Position::Side::after:
-      out << " past the end of";
-      break;
-  }
+  write_count(out, position.distance, "byte");
+  out << kSides[static_cast<size_t>(position.side)];
 }
 
 void write_subject(os::TextWriter& out, const Subject& subject) {
@@ -28,67 +19,31 @@ void write_subject(os::TextWriter& out, const Subject& subject) {
   out << " the " << (subject.freed ? gone : "") << (subject.isolated ? "isolated " : "")
       << name_of(subject.storage) << " object";
   if (subject.name != nullptr) out << " '" << subject.name << '\'';
-  out << " of ";
-  write_bytes(out, subject.size);
+  write_count(out << " of ", subject.size, "byte");
   out << " at " << os::Hex{subject.start};
 }
 
-}  // namespace
+// In the order of Kind.
+constexpr const char* kKinds[] = {
+    "heap-overflow",          "heap-underflow",  "use-after-free",     "double-free",
+    "invalid-free",           "size-mismatch",   "allocator-mismatch", "stack-buffer-overflow",
+    "stack-buffer-underflow", "stack-exhausted", "global-overflow",    "global-underflow",
+    "access-denied",          "tag-mismatch",    "memory-leak"};
+static_assert(std::size(kKinds) == static_cast<size_t>(Kind::memory_leak) + 1);
 
-const char* name_of(Kind kind) {
-  switch (kind) {
-    case Kind::heap_overflow:
-      return "heap-overflow";
-    case Kind::heap_underflow:
-      return "heap-underflow";
-    case Kind::use_after_free:
-      return "use-after-free";
-    case Kind::double_free:
-      return "double-free";
-    case Kind::invalid_free:
-      return "invalid-free";
-    case Kind::size_mismatch:
-      return "size-mismatch";
-    case Kind::allocator_mismatch:
-      return "allocator-mismatch";
-    case Kind::stack_buffer_overflow:
-      return "stack-buffer-overflow";
-    case Kind::stack_buffer_underflow:
-      return "stack-buffer-underflow";
-    case Kind::stack_exhausted:
-      return "stack-exhausted";
-    case Kind::global_overflow:
-      return "global-overflow";
-    case Kind::global_underflow:
-      return "global-underflow";
-    case Kind::access_denied:
-      return "access-denied";
-    case Kind::tag_mismatch:
-      break;
-  }
-  return "tag-mismatch";
-}
+}  // namespace
 
 const char* kind_of(const Fault& fault) {
   const Subject& subject = fault.subject;
   if (fault.kind != Kind::use_after_free || subject.storage != Storage::stack || subject.isolated) {
-    return name_of(fault.kind);
+    return kKinds[static_cast<size_t>(fault.kind)];
   }
   return subject.returned ? "stack-use-after-return" : "stack-use-after-scope";
 }
 
 const char* name_of(Access access) {
-  switch (access) {
-    case Access::read:
-      return "read";
-    case Access::write:
-      return "write";
-    case Access::free:
-      return "free";
-    case Access::unknown:
-      break;
-  }
-  return "access";
+  constexpr const char* kAccesses[] = {"access", "read", "write", "free"};
+  return kAccesses[static_cast<size_t>(access)];
 }
 
 const char* name_of(Storage storage) {
@@ -129,11 +84,15 @@ void write_utc(os::TextWriter& out, uint64_t seconds) {
 }
 
 void write_summary(os::TextWriter& out, const Fault& fault) {
-  out << "stickymalloc: " << kind_of(fault) << " on " << name_of(fault.access);
-  if (fault.length != 0) {
-    out << " of ";
-    write_bytes(out, fault.length);
+  out << "stickymalloc: " << kind_of(fault);
+  if (fault.kind == Kind::memory_leak) {
+    write_count(out << " of ", fault.leak.bytes, "byte");
+    write_count(out << " in ", fault.leak.objects, "object");
+    out << (fault.leak.indirect ? ", indirect" : ", direct");
+  } else {
+    out << " on " << name_of(fault.access);
   }
+  if (fault.length != 0) write_count(out << " of ", fault.length, "byte");
   if (fault.address != 0) out << " at " << os::Hex{fault.address};
   if (fault.subject.start != 0) {
     out << ", ";

@@ -6,8 +6,7 @@
 
 namespace sticky::report {
 
-const char* name_of(Kind kind);
-// The same, but with the names that the use of an ended stack object has.
+// The name of the fault's kind. The use of an ended stack object has names of its own.
 const char* kind_of(const Fault& fault);
 const char* name_of(Access access);
 const char* name_of(Storage storage);
