@@ -5,6 +5,8 @@ core_sources += files(
   'base_heap.cpp',
   'fork.cpp',
   'mode.cpp',
+  'profile.cpp',
+  'profile_file.cpp',
   'release.cpp',
   'routes.cpp',
   'startup.cpp',
