@@ -7,6 +7,7 @@
 #include "heap/object.h"
 #include "os/libc.h"
 #include "runtime/base_heap.h"
+#include "runtime/profile.h"
 
 namespace sticky::jemalloc {
 namespace {
@@ -53,13 +54,16 @@ int constant(const Exchange& exchange) {
   return read_only(exchange, Value);
 }
 
-// A tuning knob that the heap has no use for. Clients treat a refusal as fatal, so a new value is
-// accepted, but reading always gives the one that is true.
+// A setting that can have only this value here. Any other is refused.
 template <auto Value>
 int fixed_setting(const Exchange& exchange) {
-  auto ignored = Value;
-  return take(exchange, ignored) ? give(exchange, Value) : EINVAL;
+  auto wanted = Value;
+  if (!take(exchange, wanted)) return EINVAL;
+  return wanted == Value ? give(exchange, Value) : EFAULT;
 }
+
+// For a name that has a MIB, but nothing behind it.
+int absent(const Exchange& /*exchange*/) { return ENOENT; }
 
 template <void (*Action)()>
 int action(const Exchange& exchange) {
@@ -100,26 +104,43 @@ int create_arena(const Exchange& exchange) {
   // Extent hooks would have to supply the arena's memory.
   if (exchange.new_value != nullptr) return EFAULT;
   if (exchange.old_value == nullptr || exchange.old_size == nullptr) return EINVAL;
-  // Once the numbers run out, the last is shared: jemalloc would reuse those of destroyed arenas.
   unsigned count = load_relaxed(arena_count);
   while (count < kMostArenas && !__atomic_compare_exchange_n(&arena_count, &count, count + 1, false,
                                                              __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
   }
-  return give(exchange, std::min(count, kMostArenas - 1));
+  return count < kMostArenas ? give(exchange, count) : EAGAIN;
 }
 
-int destroy_arena(const Exchange& exchange) {
-  return exchange.index == 0 || exchange.index == kAllArenas ? EFAULT : action<nothing>(exchange);
+// Its blocks would have to be freed, and the heap does not know which they are.
+int empty_arena(const Exchange& exchange) {
+  return reads(exchange) || writes(exchange) ? EPERM : EFAULT;
 }
 
+// An explicit cache never holds a block, so there is none to flush.
 int use_cache(const Exchange& exchange) {
   unsigned ignored = 0;
   if (reads(exchange)) return EPERM;
   return exchange.new_value != nullptr && take(exchange, ignored) ? 0 : EINVAL;
 }
 
-// The heap decides for itself when to purge.
-constexpr ssize_t kNoDecayTime = 0;
+// As in a jemalloc without profiles, these names exist only with profile=DIR.
+template <int (*Serve)(const Exchange&)>
+int if_profiled(const Exchange& exchange) {
+  return runtime::profile::is_on() ? Serve(exchange) : ENOENT;
+}
+
+int is_profiled(const Exchange& exchange) { return read_only(exchange, runtime::profile::is_on()); }
+
+int dump_profile(const Exchange& exchange) {
+  const char* path = nullptr;
+  if (reads(exchange)) return EPERM;
+  if (!take(exchange, path)) return EINVAL;
+  return runtime::profile::write("request", path) ? 0 : EFAULT;
+}
+
+// The heap decides for itself when to purge, and has no muzzy pages.
+constexpr ssize_t kRoughDirtyDecayMs = 1000;
+constexpr ssize_t kMuzzyDecayMs = 0;
 
 constexpr Control kControls[] = {
     {"version", [](const Exchange& exchange) { return read_only(exchange, kVersion); }},
@@ -143,12 +164,13 @@ constexpr Control kControls[] = {
 
     {"arena.#.purge", action<purge>},
     {"arena.#.decay", action<purge>},
-    {"arena.#.destroy", destroy_arena},
+    {"arena.#.destroy", empty_arena},
+    {"arena.#.reset", empty_arena},
     {"arena.#.initialized", constant<true>},
-    {"arena.#.dirty_decay_ms", fixed_setting<kNoDecayTime>},
-    {"arena.#.muzzy_decay_ms", fixed_setting<kNoDecayTime>},
-    {"arenas.dirty_decay_ms", fixed_setting<kNoDecayTime>},
-    {"arenas.muzzy_decay_ms", fixed_setting<kNoDecayTime>},
+    {"arena.#.dirty_decay_ms", fixed_setting<kRoughDirtyDecayMs>},
+    {"arena.#.muzzy_decay_ms", fixed_setting<kMuzzyDecayMs>},
+    {"arenas.dirty_decay_ms", fixed_setting<kRoughDirtyDecayMs>},
+    {"arenas.muzzy_decay_ms", fixed_setting<kMuzzyDecayMs>},
     {"arenas.create", create_arena},
     {"arenas.narenas",
      [](const Exchange& exchange) { return read_only(exchange, load_relaxed(arena_count)); }},
@@ -157,10 +179,26 @@ constexpr Control kControls[] = {
     // Every size is its own class, as nallocx shows, so there are no bins to list.
     {"arenas.nbins", constant<0U>},
     {"arenas.nlextents", constant<0U>},
+    // Clients such as Redis take the MIBs of the first bin before they look at that count.
+    {"arenas.bin.0.size", absent},
+    {"arenas.bin.0.nregs", absent},
+    {"arenas.bin.0.slab_size", absent},
+    {"arenas.bin.0.nshards", absent},
+    {"arenas.lextent.0.size", absent},
+    {"stats.arenas.#.bins.0.curregs", absent},
+    {"stats.arenas.#.bins.0.curslabs", absent},
+    {"stats.arenas.#.bins.0.nonfull_slabs", absent},
+    {"stats.arenas.#.bins.0.nmalloc", absent},
+    {"stats.arenas.#.bins.0.ndalloc", absent},
+    {"stats.arenas.#.bins.0.nrequests", absent},
+    {"stats.arenas.#.lextents.0.curlextents", absent},
+    {"stats.arenas.#.lextents.0.nmalloc", absent},
+    {"stats.arenas.#.lextents.0.ndalloc", absent},
+    {"stats.arenas.#.lextents.0.nrequests", absent},
 
     {"thread.arena", thread_arena},
-    {"thread.idle", action<nothing>},
-    {"thread.tcache.flush", action<nothing>},
+    {"thread.idle", action<nothing>},  // a hint, which promises nothing
+    {"thread.tcache.flush", action<purge>},
     {"thread.tcache.enabled", fixed_setting<true>},
     {"tcache.create", constant<0U>},
     {"tcache.flush", use_cache},
@@ -168,8 +206,12 @@ constexpr Control kControls[] = {
     {"background_thread", fixed_setting<false>},
     {"max_background_threads", fixed_setting<size_t{0}>},
 
+    {"prof.dump", if_profiled<dump_profile>},
+    {"prof.active", if_profiled<fixed_setting<true>>},
+    {"thread.prof.active", if_profiled<fixed_setting<true>>},
+
     {"config.stats", constant<true>},
-    {"config.prof", constant<false>},
+    {"config.prof", is_profiled},
     {"config.debug", constant<false>},
     {"config.fill", constant<false>},
     {"config.cache_oblivious", constant<false>},
@@ -178,13 +220,13 @@ constexpr Control kControls[] = {
     {"opt.narenas", constant<1U>},
     {"opt.tcache", constant<true>},
     {"opt.background_thread", constant<false>},
-    {"opt.dirty_decay_ms", constant<kNoDecayTime>},
-    {"opt.muzzy_decay_ms", constant<kNoDecayTime>},
+    {"opt.dirty_decay_ms", constant<kRoughDirtyDecayMs>},
+    {"opt.muzzy_decay_ms", constant<kMuzzyDecayMs>},
     {"opt.percpu_arena", [](const Exchange& exchange) { return read_only(exchange, "disabled"); }},
     {"opt.dss", [](const Exchange& exchange) { return read_only(exchange, "disabled"); }},
     {"opt.junk", [](const Exchange& exchange) { return read_only(exchange, "false"); }},
     {"opt.zero", constant<false>},
-    {"opt.prof", constant<false>},
+    {"opt.prof", is_profiled},
 };
 
 }  // namespace

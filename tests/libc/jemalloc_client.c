@@ -107,9 +107,7 @@ static void names(void) {
   READ(ssize_t, "opt.dirty_decay_ms");
   READ(const char*, "opt.junk");
   READ(const char*, "config.malloc_conf");
-  EXPECT(WRITE(bool, "background_thread", true) == 0 &&
-         WRITE(bool, "background_thread", false) == 0);
-  EXPECT(WRITE(ssize_t, "arenas.dirty_decay_ms", 100) == 0 && CALL("thread.idle") == 0);
+  EXPECT(WRITE(bool, "background_thread", false) == 0 && CALL("thread.idle") == 0);
 
   char name[40];
   snprintf(name, sizeof name, "arena.%u.purge", READ(unsigned, "arenas.narenas"));
@@ -123,8 +121,44 @@ static void names(void) {
          WRITE(unsigned, "thread.arena", 4000) == EFAULT);
   EXPECT(WRITE(unsigned, "tcache.flush", cache) == 0 &&
          WRITE(unsigned, "tcache.destroy", cache) == 0);
-  snprintf(name, sizeof name, "arena.%u.destroy", arena);
-  EXPECT(CALL(name) == 0 && CALL("arena.0.destroy") == EFAULT);
+  EXPECT(CALL("arena.0.destroy") == EFAULT);
+}
+
+#define FAILS_OR_HOLDS(type, name, value) \
+  EXPECT(WRITE(type, name, value) == EFAULT || READ(type, name) == (value))
+
+static void empty_an_arena(const char* format) {
+  enum { SIZE = 8 << 20 };
+  const unsigned arena = READ(unsigned, "arenas.create");
+  EXPECT(mallocx(SIZE, MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE) != NULL);
+  const size_t before = allocated_now();
+  char name[40];
+  snprintf(name, sizeof name, format, arena);
+  EXPECT(CALL(name) == EFAULT || allocated_now() + (SIZE / 2) < before);
+}
+
+/* What is said to be done has been done. */
+static void honesty(void) {
+  FAILS_OR_HOLDS(ssize_t, "arenas.dirty_decay_ms", -1);
+  FAILS_OR_HOLDS(ssize_t, "arena.0.dirty_decay_ms", 0);
+  FAILS_OR_HOLDS(ssize_t, "arena.0.muzzy_decay_ms", 100);
+  FAILS_OR_HOLDS(size_t, "max_background_threads", 1);
+  FAILS_OR_HOLDS(bool, "background_thread", true);
+  FAILS_OR_HOLDS(bool, "thread.tcache.enabled", false);
+  empty_an_arena("arena.%u.destroy");
+  empty_an_arena("arena.%u.reset");
+}
+
+/* Walks the bins by a MIB that was taken from the first, whether or not there is one. */
+static void walk_bins(const char* first, size_t place, size_t size) {
+  size_t mib[8];
+  size_t parts = 8;
+  EXPECT(mallctlnametomib(first, mib, &parts) == 0 && parts == place + 2);
+  size_t value = 0;
+  for (mib[place] = 0; mib[place] < READ(unsigned, "arenas.nbins"); mib[place]++)
+    EXPECT(mallctlbymib(mib, parts, &value, &size, NULL, 0) == 0);
+  mib[place] += 1;
+  EXPECT(mallctlbymib(mib, parts, &value, &size, NULL, 0) == ENOENT);
 }
 
 static void errors(void) {
@@ -168,6 +202,10 @@ static void mibs(void) {
   EXPECT(memcmp(prefix, mib, sizeof prefix) == 0);
   EXPECT(mallctlnametomib("stats.arenas", prefix, &parts) == 0 && parts == 2);
   EXPECT(mallctlnametomib("stats.nothing", prefix, &parts) == ENOENT);
+  walk_bins("arenas.bin.0.size", 2, sizeof(size_t));
+  walk_bins("arenas.bin.0.nregs", 2, sizeof(uint32_t));
+  walk_bins("stats.arenas.0.bins.0.curregs", 4, sizeof(size_t));
+  walk_bins("stats.arenas.4096.bins.0.curslabs", 4, sizeof(size_t));
 }
 
 static void print_to(void* stream, const char* text) { fputs(text, stream ? stream : stdout); }
@@ -179,6 +217,7 @@ int main(int argc, char** argv) {
   if (IS("statistics")) statistics();
   if (IS("names")) names();
   if (IS("errors")) errors();
+  if (IS("honesty")) honesty();
   if (IS("mibs")) mibs();
   if (IS("json")) malloc_stats_print(print_to, stdout, "J");
   if (IS("text")) malloc_stats_print(NULL, NULL, NULL);

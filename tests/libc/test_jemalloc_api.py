@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, Target, run
 
 HERE = Path(__file__).parent
-PARTS = ["blocks", "statistics", "names", "errors", "mibs"]
+PARTS = ["blocks", "statistics", "names", "errors", "honesty", "mibs"]
 
 
 @pytest.fixture(scope="module")
