@@ -14,10 +14,10 @@ import pytest
 from support import ROOT, run
 
 sys.path.insert(0, str(ROOT / "tools/cli"))
-from stickymalloc import report_files
+from stickymalloc import report_files, report_text
 from stickymalloc.elf import Elf
 from stickymalloc.errors import CommandError
-from stickymalloc.reports import Frame, Subject
+from stickymalloc.reports import Frame, Leak, Subject
 
 BUG = Path(__file__).with_name("bug.c")
 FORMAT_1 = Path(__file__).with_name("report_v1.json")
@@ -80,6 +80,40 @@ def test_both_forms_read_the_same_however_they_were_saved(crash, tmp_path):
     for form in (*logs, f"[{document}]", f"It crashed:\n```json\n{document}```\n"):
         for encoding in ("utf-8", "utf-8-sig", "utf-16"):
             assert parsed(form.replace("\n", "\r\n").encode(encoding)) == [expected]
+
+
+def leak_text(size, way, offset):
+    return (
+        f"stickymalloc: memory-leak of {size} bytes in 1 object, {way}\n  allocated at:\n"
+        f"    #0 {size + offset:#x} (/no/app+{offset:#x})\n"
+        "  `stickymalloc report` turns this into source lines\n"
+    )
+
+
+def test_a_leak_reads_the_same_in_both_forms():
+    (text,) = parsed(leak_text(16, "indirect", 32).encode())
+    document = {"format": "stickymalloc-report", "version": 1, "summary": text.summary}
+    document |= {"kind": "memory-leak", "access": "access"}
+    document["leak"] = {"bytes": 16, "objects": 1, "indirect": True}
+    document["allocated_at"] = [{"pc": "0x30", "module": "/no/app", "offset": "0x20"}]
+    assert parsed(json.dumps(document).encode()) == [text]
+    assert text.leak == Leak(16, 1, indirect=True)
+
+
+def test_leaks_are_grouped_by_site_and_follow_the_bugs_by_size(report, crash):
+    leaks = [(5, "direct", 1), (7, "direct", 1), (7, "direct", 2), (90, "indirect", 1)]
+    log = "".join(leak_text(*each) for each in leaks) + crash()
+    output = report("-", stdin=log).check().stdout
+    shown = re.findall(r"^stickymalloc: \S+ o. (\w+).*\n  seen (\w+)", output, re.MULTILINE)
+    assert shown == [("free", "once"), ("90", "once"), ("7", "2"), ("7", "once")]
+
+
+def test_a_frame_that_a_log_repeats_is_read_once(crash):
+    log = crash() + crash() + crash()
+    report_text.place_of.cache_clear()
+    first, *_ = parsed(log.encode())
+    frames = {*first.stack, *first.allocated_at, *first.freed_at}
+    assert report_text.place_of.cache_info().misses == len(frames)
 
 
 def test_format_1_stays_readable():

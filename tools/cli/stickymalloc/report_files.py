@@ -1,12 +1,13 @@
-"""Loads reports from files of either form."""
+"""Loads reports from files of either form, and heap profiles."""
 
 import codecs
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from stickymalloc import report_json, report_text
+from stickymalloc import profiles, report_json, report_text
 from stickymalloc.errors import CommandError, Complain, refuse
 from stickymalloc.reports import Report
 
@@ -68,20 +69,27 @@ def parse(data: bytes, source: str, complain: Complain = refuse) -> list[Report]
     return report_json.parse(text, source, complain)
 
 
-def files_of(path: Path) -> list[Path]:
-    """The reports in a report_dir, oldest first; or else the path itself."""
+def files_of(path: Path, suffixes: tuple[str, ...] = (".json",)) -> list[Path]:
+    """Those files of a folder, oldest first; or else the path itself."""
     if not path.is_dir():
         return [path]
-    files = (file for file in path.glob("*.json") if file.is_file())
-    return sorted(files, key=lambda file: (file.lstat().st_mtime_ns, file))
+    files = (file for suffix in suffixes for file in path.glob(f"*{suffix}") if file.is_file())
+    return sorted(files, key=lambda file: (file.lstat().st_mtime_ns, len(file.name), file))
+
+
+def contents_of(files: list[Path], complain: Complain) -> Iterator[Report | profiles.Profile]:
+    """A bad file or report hides no other."""
+    for file in files:
+        try:
+            data = read(file)
+            if profiles.START.match(decode(data[:256])):
+                yield profiles.parse(decode(data), name_of(file))
+            else:
+                yield from parse(data, name_of(file), complain)
+        except CommandError as error:
+            complain(str(error))
 
 
 def load(path: Path, complain: Complain = refuse) -> list[Report]:
-    """Reads a file, a report_dir, or standard input. A bad report hides no other."""
-    reports: list[Report] = []
-    for file in files_of(path):
-        try:
-            reports += parse(read(file), name_of(file), complain)
-        except CommandError as error:
-            complain(str(error))
-    return reports
+    """The reports in a file, a report_dir, or standard input."""
+    return [found for found in contents_of(files_of(path), complain) if isinstance(found, Report)]

@@ -6,7 +6,7 @@ import re
 from typing import Any, TypeVar
 
 from stickymalloc.errors import CommandError, Complain
-from stickymalloc.reports import Frame, Report, Subject
+from stickymalloc.reports import Frame, Leak, Report, Subject
 
 FORMAT = "stickymalloc-report"
 VERSION = 1
@@ -89,6 +89,11 @@ def subject_of(fields: Fields) -> Subject:
     )
 
 
+def leak_of(fields: Fields) -> Leak:
+    indirect = bool(fields.get("indirect", bool))
+    return Leak(fields.need("bytes", int), fields.need("objects", int), indirect)
+
+
 def report_of(fields: Fields) -> Report:
     source = fields.source
     if fields.members.get("format") != FORMAT:
@@ -102,7 +107,7 @@ def report_of(fields: Fields) -> Report:
     def frames(key: str) -> list[Frame]:
         return [frame_of(Fields(frame, source)) for frame in fields.get(key, list) or []]
 
-    subject = fields.get("object", dict)
+    subject, leak = fields.get("object", dict), fields.get("leak", dict)
     return Report(
         source=source,
         summary=fields.need("summary", str),
@@ -115,6 +120,7 @@ def report_of(fields: Fields) -> Report:
         time=fields.get("time", str),
         host=fields.get("host", str),
         subject=None if subject is None else subject_of(Fields(subject, source)),
+        leak=None if leak is None else leak_of(Fields(leak, source)),
         stack=frames("stack"),
         allocated_at=frames("allocated_at"),
         freed_at=frames("freed_at"),

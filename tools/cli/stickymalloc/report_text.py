@@ -4,15 +4,17 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from stickymalloc.errors import Complain, refuse
-from stickymalloc.reports import Frame, Report, Subject
+from stickymalloc.reports import Frame, Leak, Report, Subject
 
 NUMBER = r"\d{1,20}"
 HEX = r"0x[0-9a-fA-F]{1,16}"
 BUILD_ID = r"\s+\(BuildId:\s+(?P<build_id>[0-9a-fA-F]+)\)"
 SUMMARY = re.compile(
-    r"stickymalloc:\s+(?P<kind>[a-z]+(?:-[a-z]+)+)\s+on\s+(?P<access>read|write|free|access)\b"
+    r"stickymalloc:\s+(?P<kind>[a-z]+(?:-[a-z]+)+)\s+(?:on\s+(?P<access>read|write|free|access)|"
+    rf"of\s+(?P<size>{NUMBER})\s+bytes?\s+in\s+(?P<objects>{NUMBER})\s+objects?,\s+(?P<in>in)?direct)\b"
     r".*?(?=stickymalloc:\s+[a-z]+-|$)"  # the next may begin where this one was cut off
 )
 LAST_LINE = re.compile(r'turns\sthis\sinto\ssource\slines[^"]*$')
@@ -27,8 +29,8 @@ PROCESS = re.compile(
     r"\bin thread \d+.* of process \d+, mode (?P<mode>\w+)(?:, program (?P<program>.+))?"
 )
 HEADING = re.compile(r"\b(?P<name>stack|allocated at|freed at):$")
-FRAME = re.compile(
-    rf"#(?P<number>{NUMBER})\s+(?P<pc>{HEX})\s+"
+FRAME = re.compile(rf"#({NUMBER})\s+({HEX})\s+(\(.*)")
+PLACE = re.compile(
     rf"\((?:(?P<module>.+)\+(?P<offset>{HEX})|unknown module)\)"
     rf"(?:{BUILD_ID})?(?P<exact>\s+<- fault)?"
 )
@@ -50,7 +52,9 @@ def unescape(text: str) -> str:
 
 
 def report_of(match: re.Match[str], summary: str, source: str) -> Report:
-    report = Report(source, summary, match["kind"], match["access"])
+    report = Report(source, summary, match["kind"], match["access"] or "access")
+    if match["size"]:
+        report.leak = Leak(int(match["size"]), int(match["objects"]), bool(match["in"]))
     report.tolerated = summary.endswith(": tolerated by the policy")
     if found_by := FOUND_BY.search(summary):
         report.found_by = found_by[1]
@@ -68,14 +72,14 @@ def report_of(match: re.Match[str], summary: str, source: str) -> Report:
     return report
 
 
-def frame_of(match: re.Match[str]) -> Frame:
-    return Frame(
-        pc=int(match["pc"], 16),
-        module=match["module"] and unescape(match["module"]),
-        build_id=match["build_id"] and match["build_id"].lower(),
-        offset=int(match["offset"] or "0", 16),
-        exact=bool(match["exact"]),
-    )
+@lru_cache(4096)
+def place_of(text: str) -> tuple[str | None, str | None, int, bool] | None:
+    """The fields of a frame after its address. A log repeats these, though addresses change."""
+    if not (match := PLACE.match(text)):
+        return None
+    module, build_id = match["module"], match["build_id"]
+    offset = int(match["offset"] or "0", 16)
+    return module and unescape(module), build_id and build_id.lower(), offset, bool(match["exact"])
 
 
 def tombstone_frame_of(match: re.Match[str]) -> Frame:
@@ -108,8 +112,8 @@ class Reading:
                 self.frames = None if report.stack else report.stack
             elif match := TOMBSTONE_FRAME.search(line):
                 self.add(match["number"], tombstone_frame_of(match))
-        elif match := FRAME.search(line):
-            self.add(match["number"], frame_of(match))
+        elif (match := FRAME.search(line)) and (place := place_of(match[3])):
+            self.add(match[1], Frame(int(match[2], 16), *place))
         elif LAST_LINE.search(line):
             report.cut_off = False
         elif match := HEADING.search(line):
@@ -133,26 +137,33 @@ def without_repeats(readings: list[Reading]) -> list[Report]:
     return [r for r in reports if r.summary not in repeated or fullest[r.summary] is r]
 
 
-def lines_of_interest(text: str) -> Iterator[tuple[int, str]]:
-    """With their numbers. The other lines cost no step of their own."""
+def lines_of_interest(text: str) -> Iterator[tuple[int, str, str]]:
+    """With their numbers, and what a logger has put before. The others cost no step of their own."""
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") + "\n"
+    text = COLOUR.sub("", text).replace("\xa0", " ")
     number, end = 0, 0
     while match := OF_INTEREST.search(text, end):
-        start = text.rfind("\n", 0, match.start()) + 1
-        number += text.count("\n", end, start) + 1
-        end = text.index("\n", match.start()) + 1
-        yield number, text[start : end - 1]
+        middle = match.start()
+        start = text.rfind("\n", 0, middle) + 1
+        number += 1 if start == end else text.count("\n", end, start) + 1
+        end = text.index("\n", middle) + 1
+        line = text[start:end]
+        yield number, line[: middle - start][-LONGEST_LINE:], line[-LONGEST_LINE:].rstrip()
+
+
+@lru_cache(256)
+def sender_of(lead: str) -> tuple[str, ...]:
+    return found.groups() if (found := SENDER.search(lead)) else ()
 
 
 def parse(text: str, source: str, complain: Complain = refuse) -> list[Report]:
     readings: list[Reading] = []
     by_sender: dict[tuple[str, ...], Reading] = {}
-    for number, raw in lines_of_interest(text):
-        if '"summary":' in raw:  # of a JSON report
+    for number, lead, line in lines_of_interest(text):
+        if '"summary":' in line:  # of a JSON report
             continue
-        line = COLOUR.sub("", raw[-LONGEST_LINE:]).replace("\xa0", " ").rstrip()
-        sender = found.groups() if (found := SENDER.search(line)) else ()
-        matches = list(SUMMARY.finditer(line))
+        sender = sender_of(lead)
+        matches = list(SUMMARY.finditer(line)) if "stickymalloc:" in line else ()
         for match in matches:
             is_tombstone = line[: match.start()].endswith("Abort message: '")
             summary = match[0].removesuffix("'" * is_tombstone)

@@ -1,10 +1,10 @@
 """Reports as data. docs/reports.md describes both of their forms."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(NamedTuple):
     pc: int
     module: str | None = None  # None for code in no file, such as a JIT's
     build_id: str | None = None
@@ -33,6 +33,14 @@ class Subject:
     line: int | None = None
 
 
+class Leak(NamedTuple):
+    """The lost objects of one allocation stack."""
+
+    size: int  # in bytes
+    objects: int
+    indirect: bool  # other lost objects point at them
+
+
 @dataclass
 class Report:
     source: str  # the file, or file:line, that it was read from
@@ -47,6 +55,7 @@ class Report:
     host: str | None = field(default=None, compare=False)
     cut_off: bool = False  # text that lacks its last line
     subject: Subject | None = None
+    leak: Leak | None = None
     stack: list[Frame] = field(default_factory=list)
     allocated_at: list[Frame] = field(default_factory=list)
     freed_at: list[Frame] = field(default_factory=list)

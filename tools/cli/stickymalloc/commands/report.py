@@ -1,17 +1,21 @@
-"""Turn reports into functions, files, lines and source.
+"""Turn reports and heap profiles into functions, files, lines and source.
 
 A FILE is a JSON report, a report_dir, saved stderr, syslog, logcat, a Docker log, a tombstone, or
 - for standard input. Reports of one kind from one place are shown once, with their number.
+A FILE may also be a heap profile or a folder of them; the sites that hold most are then listed.
 """
 
 import argparse
+import gc
 import itertools
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
-from stickymalloc import report_files
-from stickymalloc.errors import CommandError, one_line, say, show, warn
+from stickymalloc import profile_summary, report_files
+from stickymalloc.errors import CommandError, one_line, printable, say, warn
+from stickymalloc.profiles import Profile
 from stickymalloc.reports import Frame, Report
 from stickymalloc.symbols import Location, symbolize_frames, symbolizer
 
@@ -35,12 +39,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def places_of(frames: list[Frame]) -> Hashable:
+    return tuple((frame.build_id or frame.module, frame.offset) for frame in frames)
+
+
 def identity(report: Report) -> Hashable:
     """What stays the same when one bug strikes twice, whatever the addresses were."""
+    if report.leak and report.allocated_at:
+        return report.kind, report.leak.indirect, places_of(report.allocated_at)
     if not report.stack:
         return report.summary
-    places = tuple((frame.build_id or frame.module, frame.offset) for frame in report.stack)
-    return report.kind, report.access, places
+    return report.kind, report.access, places_of(report.stack)
 
 
 def beginning(report: Report, depth: int) -> Hashable:
@@ -53,17 +62,19 @@ def grouped(reports: list[Report]) -> list[list[Report]]:
     """One that is cut off joins the first group that begins as it does."""
     groups: dict[Hashable, list[Report]] = {}
     by_beginning: dict[Hashable, Hashable] = {}
+    cut_depths = {len(report.stack) for report in reports if report.cut_off}
     for report in sorted(reports, key=lambda r: (r.cut_off, -len(r.stack) * r.cut_off)):
         key = identity(report)
         if report.cut_off and key not in groups:
             key = by_beginning.get(beginning(report, len(report.stack)), key)
         if key not in groups:
-            for depth in range(min(len(report.stack), DEEPEST_STACK) + 1):
+            for depth in cut_depths.intersection(range(min(len(report.stack), DEEPEST_STACK) + 1)):
                 by_beginning.setdefault(beginning(report, depth), key)
         groups.setdefault(key, []).append(report)
     return list(groups.values())
 
 
+@cache
 def excerpt(location: Location) -> list[str]:
     file, line = location.file, location.line
     if file is None or line is None or not os.path.isfile(file):
@@ -100,8 +111,17 @@ def describe_stack(title: str, frames: list[Frame], locations: Locations) -> Ite
                 yield from shown
 
 
+def leaked(report: Report) -> int:
+    return report.leak.size if report.leak else 0
+
+
 def fullest(group: list[Report]) -> Report:
-    return max(group, key=lambda report: bool(report.allocated_at) + bool(report.freed_at))
+    return max(group, key=lambda r: (bool(r.allocated_at) + bool(r.freed_at), leaked(r)))
+
+
+def importance(group: list[Report]) -> tuple[bool, int, int]:
+    """Bugs by their number, then leaks by their size."""
+    return group[0].leak is None, max(map(leaked, group)), len(group)
 
 
 def some_of(names: list[str]) -> str:
@@ -126,42 +146,65 @@ def describe(group: list[Report], locations: Locations) -> Iterator[str]:
     yield from describe_stack("freed at", report.freed_at, locations)
 
 
-def load_all(paths: list[Path]) -> tuple[list[Report], bool]:
+def load_all(paths: list[Path]) -> tuple[list[Report], list[Profile], bool]:
     """One bad file does not hide the others. Also returns whether all could be read."""
     reports: list[Report] = []
+    profiles: list[Profile] = []
     problems: list[str] = []
     for path in paths:
-        known = len(reports) + len(problems)
-        reports += report_files.load(path, problems.append)
-        if len(reports) + len(problems) == known:
+        known = len(problems)
+        files = report_files.files_of(path, (".json", ".heap"))
+        found = list(report_files.contents_of(files, problems.append))
+        if not found and len(problems) == known:
             problems.append(f"no report in {report_files.name_of(path)}")
+        reports += (each for each in found if isinstance(each, Report))
+        profiles += profile_summary.select([each for each in found if isinstance(each, Profile)])
     if cut := [report.source for report in reports if report.cut_off]:
         problems.append(f"{some_of(cut)}: the report is cut off, or mixed with another")
     for problem in problems:
         say(f"error: {problem}")
-    return reports, not problems
+    return reports, profiles, not problems
+
+
+def locate(frames: Iterable[Frame], symbols: list[Path]) -> Locations:
+    try:
+        symbolizer()
+    except CommandError as error:
+        warn(f"{error}; frames are left as addresses")
+        return {}
+    return symbolize_frames(frames, symbols)
+
+
+def show_paragraph(lines: Iterable[str]) -> None:
+    print("".join([f"{printable(one_line(line))}\n" for line in lines]))
+
+
+def show_reports(reports: list[Report], symbols: list[Path]) -> None:
+    groups = grouped(reports)
+    shown = map(fullest, groups)
+    locations = locate((f for r in shown for f in (*r.stack, *r.allocated_at, *r.freed_at)), symbols)
+    for group in sorted(groups, key=importance, reverse=True):
+        show_paragraph(describe(group, locations))
+    print(f"{len(reports)} report{'s' * (len(reports) > 1)}, {len(groups)} distinct")
+
+
+def show_profile(profile: Profile, symbols: list[Path]) -> None:
+    sites = profile_summary.largest_sites(profile)
+    stacks = [profile.stack_of(site) for site in sites]
+    locations = locate(itertools.chain(*stacks), symbols)
+    show_paragraph([profile_summary.heading(profile, sites)])
+    for site, stack in zip(sites, stacks, strict=True):
+        show_paragraph(describe_stack(profile_summary.share(site, profile), stack, locations))
 
 
 def execute(args: argparse.Namespace) -> int:
     for place in args.symbols:
         if not place.exists():
             raise CommandError(f"--symbols {place}: no such file or folder")
-    reports, all_read = load_all(args.files)
-    if not reports:
-        return 1
-    groups = grouped(reports)
-
-    locations: Locations = {}
-    try:
-        symbolizer()
-    except CommandError as error:
-        warn(f"{error}; frames are left as addresses")
-    else:
-        shown = map(fullest, groups)
-        frames = [f for r in shown for f in (*r.stack, *r.allocated_at, *r.freed_at)]
-        locations = symbolize_frames(frames, args.symbols)
-
-    for group in sorted(groups, key=len, reverse=True):
-        show("".join(f"{one_line(line)}\n" for line in describe(group, locations)))
-    print(f"{len(reports)} report{'s' * (len(reports) > 1)}, {len(groups)} distinct")
+    gc.disable()  # it would go through a large log's objects again and again, and find no cycle
+    reports, profiles, all_read = load_all(args.files)
+    for profile in profiles:
+        show_profile(profile, args.symbols)
+    if reports:
+        show_reports(reports, args.symbols)
     return 0 if all_read else 1
