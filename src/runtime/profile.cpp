@@ -11,6 +11,9 @@
 extern "C" STICKY_EXPORT __attribute__((weak)) const char* malloc_conf;
 
 namespace sticky::runtime::profile {
+
+constinit bool has_begun = false;
+
 namespace {
 
 constexpr size_t kStratum = 64 * kKiB;
@@ -102,7 +105,7 @@ bool asks_for_profile(const char* settings) {
 }  // namespace
 
 void start(bool serves, Routes& chosen) {
-  if (!is_on()) {
+  if (config::options.profile[0] == '\0') {
     if (serves && &malloc_conf != nullptr &&
         (asks_for_profile(malloc_conf) || asks_for_profile(os::environment("MALLOC_CONF")))) {
       os::say("jemalloc's prof:true sees none of this heap: use STICKYMALLOC_OPTIONS=profile=DIR");
@@ -121,10 +124,11 @@ void start(bool serves, Routes& chosen) {
       counting<&Entries::reallocate, heap::ReallocateOtherwise, void*>};
   if (chosen.allocate_zeroed == roots.usual.allocate) chosen.allocate_zeroed = chosen.allocate;
   roots.seal();
+  has_begun = true;
 }
 
 void* count(void* object, size_t size) {
-  if (object == nullptr || roots.tables == nullptr) return object;
+  if (object == nullptr) return object;
   if (rest_of_stratum == 0) draw_next();
   if (size >= 2 * kStratum) {
     record(object, {.objects = 1, .bytes = size});
@@ -140,15 +144,13 @@ void* count(void* object, size_t size) {
 }
 
 void forget(const void* object) {
-  if (roots.tables == nullptr || load_relaxed(filter_of(object)) == 0) return;
+  if (load_relaxed(filter_of(object)) == 0) return;
   if (auto* const sample = roots.tables->samples.find(~address_of(object))) {
     add_to_sums(object, *sample, -1);
     store_release(sample->key, 0);
   }
 }
 
-bool write(const char* reason, const char* path) {
-  return roots.tables != nullptr && write_file(*roots.tables, reason, path);
-}
+bool write(const char* reason, const char* path) { return write_file(*roots.tables, reason, path); }
 
 }  // namespace sticky::runtime::profile
