@@ -1,5 +1,6 @@
 """Every way to get the project gives a tree that works without the source."""
 
+import re
 import shlex
 import shutil
 
@@ -65,9 +66,16 @@ def test_pkg_config_in_a_moved_tree(moved, tmp_path, compiler):
     flags = shlex.split(query.check().stdout)
     assert "-lstickymalloc" in flags
     source, program = HELLOS["cpp" if "++" in compiler[0] else "c"], tmp_path / "hello"
-    run(*compiler, "-Wl,--as-needed", source, *flags, "-o", program).check()
+    run(*compiler, "-Wl,--as-needed,--gc-sections", source, *flags, "-o", program).check()
     assert_ours(program)
     assert f"=> {moved}/" in run("ldd", program).check().stdout
+
+
+def test_cgo_accepts_the_flags(moved):
+    """Of the forms that Go has allowed since 1.10, these are the ones that we need."""
+    allowed = r"-[lLI][^@-].*|-Wl,-rpath,[^,@-][^,]*|/.*\.o"
+    query = run("pkg-config", "--cflags", "--libs", "stickymalloc", env=pkg_config_path(moved))
+    assert [flag for flag in query.check().stdout.split() if not re.fullmatch(allowed, flag)] == []
 
 
 CMAKE_TARGETS = {

@@ -9,9 +9,24 @@ stickymalloc_dep = declare_dependency(
 )
 meson.override_dependency('stickymalloc', stickymalloc_dep)
 
+keep = static_library(
+  'keep',
+  'keep.cpp',
+  cpp_args: library_args + '-g0',
+  include_directories: library_includes,
+  pic: true,
+)
+custom_target(
+  input: keep.extract_objects('keep.cpp'),
+  output: 'stickymalloc-keep.o',
+  command: ['cp', '@INPUT@', '@OUTPUT@'],
+  install: true,
+  install_dir: get_option('libdir'),
+)
+
 # Paths start from the file's own place, so that the tree can move. A system package stays put.
 pc_prefix = get_option('prefix')
-pc_libs = ['-L${libdir}', keep_library.format('${libdir}/libstickymalloc.so'), '-lstickymalloc']
+pc_libs = ['-L${libdir}', '${libdir}/stickymalloc-keep.o', '-lstickymalloc']
 if pc_prefix != '/usr'
   pc_libs += '-Wl,-rpath,${libdir}'
   if not get_option('libdir').startswith('/')
