@@ -1,33 +1,20 @@
-// The lines of /etc/stickymalloc.conf, as docs/options.md describes them.
+// The configuration file, as docs/options.md describes it.
 #pragma once
 
-#include "config/words.h"
+#include "config/options.h"
 
 namespace sticky::config {
 
-struct ConfigLine {
-  // After a `lost_section`, nobody can tell which programs the settings that follow are for.
-  enum class Kind : uint8_t { setting, section, mistake, lost_section };
-  Kind kind;
-  uint32_t number;
-  std::string_view name;  // a key, or a section's pattern
-  std::string_view value;
-  const char* cause;  // of the last two kinds
-};
+constexpr const char* kSystemFile = "/etc/stickymalloc.conf";
 
-class ConfigReader {
- public:
-  // Values are decoded in place, and lines point into `text`.
-  explicit ConfigReader(std::span<char> text) : lines_(text) {}
+// `text` is a section's pattern, "key=value" for a setting that was applied, or a complaint.
+enum class Finding : uint8_t { section, setting, mistake };
+using Listener = void (*)(Finding finding, uint32_t line, std::string_view text);
 
-  // False at the end, and at a mistake that makes the rest unusable, which error() then gives.
-  bool next(ConfigLine& line);
-  [[nodiscard]] const TextError& error() const { return lines_.error; }
-
- private:
-  Lines lines_;
-  bool has_version_ = false;
-};
+// Applies to `options` what the file's `text` sets for `executable`, or for any program if that is
+// null. Values are decoded in place.
+void apply_config(std::span<char> text, const char* path, const char* executable,
+                  Listener listener);
 
 // A pattern with a slash is for the whole path, and any other for its last part.
 bool section_matches(std::string_view pattern, std::string_view executable);

@@ -34,6 +34,11 @@ class File {
   const char* problem_ = nullptr;
 };
 
+// With its last slash.
+inline std::string_view folder_of(std::string_view path) {
+  return {path.data(), path.rfind('/') + 1};
+}
+
 // Whether root owns the file or folder and each folder above it, and nobody else can change them.
 // The same must hold wherever a symbolic link on the way leads.
 bool root_alone_can_write(std::string_view path, int links_left = 4);

@@ -1,6 +1,7 @@
 // The options, as docs/options.md describes them.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "os/sealed.h"
@@ -28,10 +29,22 @@ enum class Source : uint8_t { process, file_for_many, file_for_this };
 // The bits of `report_to`.
 constexpr uint8_t kToStderr = 1;
 constexpr uint8_t kToSyslog = 2;
+constexpr uint8_t kToDir = 4;  // reports go to report_dir alone; all else to the others, or stderr
 
 constexpr size_t kPathCapacity = 1024;
 // For numbers whose default depends on other options, and for no exit_code.
 constexpr uint32_t kUnset = UINT32_MAX;
+
+// One row of the table of options. It holds no pointer, so that it needs no relocation.
+struct Option {
+  enum class Type : uint8_t { boolean, choice, list, number, path };
+  char key[20];
+  Type type;
+  uint8_t offset;  // of its field in Options
+  char words[42];  // with blanks between, in the order of the field's enum or of its bits
+  uint32_t highest;
+};
+std::span<const Option> all_options();
 
 struct Options {
   Mode mode;
@@ -58,17 +71,28 @@ struct Options {
   uint32_t neighbours;
   uint32_t isolated_tags;
   uint32_t sample;
-  char policy[kPathCapacity];
-  char report_dir[kPathCapacity];
-  char profile[kPathCapacity];
+  // Each points at `no_path`, or at kPathCapacity bytes of metadata once it has been set.
+  char* policy;
+  char* report_dir;
+  char* profile;
   uint64_t given;  // a bit for each option that was set, by the offset of its field
+  char no_path;
   Source mode_source;
   Source compiled_source;
   Source policy_source;
-  bool did_without;      // a mode or policy from that file could not be had
   bool file_is_systems;  // the configuration file is the one in /etc
+
+  // `stickymalloc doctor` finds the mark in a running process, and from there all options through
+  // their table. It may be of another release, so a new layout here or of Option needs a new mark.
+  alignas(8) char mark[24];
+  const Options* self;
+  const Option* table;
+  const char* version;
+  const bool* has_fewer_roots;
+  uint32_t table_rows;
   uint32_t policy_crc;
-  char record[1920];  // all of the above as text
+  bool has_other_malloc;
+  bool did_without;  // a mode or policy from the configuration file could not be had
 
   [[nodiscard]] bool strict() const { return hardening == Hardening::strict; }
   // Whether somebody set the option, even to its default.
@@ -80,13 +104,15 @@ struct Options {
 // kUnset.
 extern STICKY_HIDDEN os::Sealed<Options> options;
 
+// The sweep sets this once it cannot read all of the process's memory, for `doctor` to show.
+STICKY_HIDDEN inline constinit bool sweep_has_fewer_roots = false;
+
 void set_defaults(Options& result);
 
 struct Setting {
   std::string_view key;
   std::string_view value;
   std::string_view folder = {};  // with its last slash: where a relative path starts
-  bool has_value = true;
 };
 
 // Returns false and says why if it cannot use the setting.
@@ -96,11 +122,8 @@ bool apply_setting(const Setting& setting, Source source, Options& result, os::T
 // Returns false if one of them would leave the program without protection that it asked for.
 bool parse_options(std::string_view text, Options& result, void (*complain)(std::string_view));
 
-// After the last parse_options: what `hardening` and `leaks` imply for other options.
-void apply_hardening(Options& result);
-
-// "key=value" and a zero byte for each option that has a value.
-void write_options(os::TextWriter& out, const Options& values);
+// After the last setting: what `hardening` and `leaks` imply for other options.
+void apply_implications(Options& result);
 
 const char* name_of(Mode mode);
 

@@ -5,58 +5,61 @@
 namespace sticky::config {
 namespace {
 
-enum class Key : uint8_t {
-  module,
-  build_id,
-  offset,
-  symbol,
-  depth,
-  size,
-  tag,
-  backend,
-  placement,
-  file,
-  line,
-  variable,
-  action,
-  pad,
+using std::string_view;
+
+struct Key {
+  char name[10];
+  uint8_t kinds;  // a bit for each RuleKind that has it
 };
+constexpr uint8_t kHeap = 1;
+constexpr uint8_t kStack = 2;
+constexpr uint8_t kGlobal = 4;
+// The first four belong to one call, and the last two need version 2.
+constexpr Key kKeys[] = {
+    {"module", kHeap},
+    {"build-id", kHeap},
+    {"offset", kHeap},
+    {"symbol", kHeap},
+    {"depth", kHeap},
+    {"size", kHeap},
+    {"tag", kHeap},
+    {"backend", kHeap | kStack},
+    {"placement", kHeap | kStack | kGlobal},
+    {"file", kStack | kGlobal},
+    {"line", kStack | kGlobal},
+    {"variable", kStack | kGlobal},
+    {"action", kHeap},
+    {"pad", kHeap},
+};
+constexpr unsigned kCallKeys = 0b1111;
 
-constexpr unsigned bit(Key key) { return 1U << static_cast<unsigned>(key); }
-
-// In the order of Key.
-constexpr std::string_view kKeyNames[] = {"module", "build-id", "offset",  "symbol",    "depth",
-                                          "size",   "tag",      "backend", "placement", "file",
-                                          "line",   "variable", "action",  "pad"};
-constexpr unsigned kCallKeys =
-    bit(Key::module) | bit(Key::build_id) | bit(Key::offset) | bit(Key::symbol);
-constexpr unsigned kGlobalKeys =
-    bit(Key::file) | bit(Key::line) | bit(Key::variable) | bit(Key::placement);
-constexpr unsigned kStackKeys = kGlobalKeys | bit(Key::backend);
-constexpr unsigned kVersion2Keys = bit(Key::action) | bit(Key::pad);
-constexpr unsigned kHeapKeys = kCallKeys | kVersion2Keys | bit(Key::depth) | bit(Key::size) |
-                               bit(Key::tag) | bit(Key::backend) | bit(Key::placement);
+// The size of kKeys if it is none.
+constexpr size_t place_of(string_view word) {
+  const auto is_it = [&](const Key& key) { return is_keyword(word, key.name); };
+  return std::ranges::find_if(kKeys, is_it) - kKeys;
+}
 
 // "N", "N..M", "N.." or "..M".
-bool read_sizes(std::string_view text, Rule& rule) {
+bool read_sizes(string_view text, Rule& rule) {
   const size_t dots = text.find("..");
-  if (dots == std::string_view::npos) {
+  if (dots == string_view::npos) {
     return read_number(text, rule.min_size) && read_number(text, rule.max_size);
   }
-  const std::string_view low(text.data(), dots);
+  const string_view low(text.data(), dots);
   text.remove_prefix(dots + 2);
   return !(low.empty() && text.empty()) && (low.empty() || read_number(low, rule.min_size)) &&
          (text.empty() || read_number(text, rule.max_size)) && rule.min_size <= rule.max_size;
 }
 
-bool read_build_id(std::span<char> digits) {
+bool read_build_id(std::span<char> digits, CallSite& call) {
+  call.build_id = view_of(digits);
   for (char& digit : digits) digit = lower_case(digit);
   return digits.size() % 2 == 0 &&
          std::ranges::all_of(digits, [](char digit) { return digit_value(digit) < 16; });
 }
 
 template <typename T>
-bool read_between(std::string_view text, uint64_t low, uint64_t high, T& result) {
+bool read_between(string_view text, uint64_t low, uint64_t high, T& result) {
   uint64_t number = 0;
   if (!read_number(text, number) || number < low || number > high) return false;
   result = static_cast<T>(number);
@@ -64,59 +67,41 @@ bool read_between(std::string_view text, uint64_t low, uint64_t high, T& result)
 }
 
 template <typename T>
-bool read_choice(std::string_view text, std::string_view first, std::string_view second,
-                 T& result) {
+bool read_choice(string_view text, string_view first, string_view second, T& result) {
   result = static_cast<T>(is_keyword(text, second));
   return is_keyword(text, first) || is_keyword(text, second);
 }
 
 // Returns what is wrong with the value, or null.
-const char* set_value(Rule& rule, Key key, std::span<char> value) {
-  const std::string_view text = view_of(value);
+const char* set_value(Rule& rule, string_view key, std::span<char> value) {
+  const string_view text = view_of(value);
   CallSite& call = rule.calls[rule.call_count - 1];
-  const auto unless = [](bool good, const char* cause) { return good ? nullptr : cause; };
-  switch (key) {
-    case Key::module:
-      call.module = text;
-      return nullptr;
-    case Key::build_id:
-      call.build_id = text;
-      return unless(read_build_id(value), "build-id must be pairs of hexadecimal digits");
-    case Key::offset:
-      // Without the prefix, 1234 copied from a disassembly would be misread in silence.
-      return unless(has_hex_prefix(text) && read_number(text, call.offset),
-                    "offset must be a hexadecimal number that starts with 0x");
-    case Key::symbol:
-      call.symbol = text;
-      return nullptr;
-    case Key::depth:
-      return unless(read_between(text, 0, kMaxFrames - 1, rule.depth),
-                    "depth must be a number from 0 to 11");
-    case Key::size:
-      return unless(read_sizes(text, rule), "size must be N, MIN..MAX, MIN.. or ..MAX, in bytes");
-    case Key::tag:
-      return unless(read_choice(text, "shared", "own", rule.own_tag), "tag must be shared or own");
-    case Key::backend:
-      return unless(read_choice(text, "guard", "domain", rule.isolation.backend),
-                    "backend must be guard or domain");
-    case Key::placement:
-      return unless(read_choice(text, "overflow", "underflow", rule.isolation.placement),
-                    "placement must be overflow or underflow");
-    case Key::file:
-      rule.file = text;
-      return nullptr;
-    case Key::line:
-      return unless(read_between(text, 1, UINT32_MAX, rule.line), "line must be a number from 1");
-    case Key::variable:
-      rule.variable = text;
-      return nullptr;
-    case Key::action:
-      return unless(read_choice(text, "stop", "tolerate", rule.isolation.action),
-                    "action must be stop or tolerate");
-    case Key::pad:
-      return unless(read_between(text, 0, kMaxPad, rule.isolation.pad),
-                    "pad must be a number from 0 to 1048576");
-  }
+  Isolation& how = rule.isolation;
+  if (key == "module") call.module = text;
+  if (key == "symbol") call.symbol = text;
+  if (key == "file") rule.file = text;
+  if (key == "variable") rule.variable = text;
+  if (key == "build-id" && !read_build_id(value, call))
+    return "build-id must be pairs of hexadecimal digits";
+  // Without the prefix, 1234 copied from a disassembly would be misread in silence.
+  if (key == "offset" && !(has_hex_prefix(text) && read_number(text, call.offset)))
+    return "offset must be a hexadecimal number that starts with 0x";
+  if (key == "depth" && !read_between(text, 0, kMaxFrames - 1, rule.depth))
+    return "depth must be a number from 0 to 11";
+  if (key == "size" && !read_sizes(text, rule))
+    return "size must be N, MIN..MAX, MIN.. or ..MAX, in bytes";
+  if (key == "tag" && !read_choice(text, "shared", "own", rule.own_tag))
+    return "tag must be shared or own";
+  if (key == "backend" && !read_choice(text, "guard", "domain", how.backend))
+    return "backend must be guard or domain";
+  if (key == "placement" && !read_choice(text, "overflow", "underflow", how.placement))
+    return "placement must be overflow or underflow";
+  if (key == "line" && !read_between(text, 1, UINT32_MAX, rule.line))
+    return "line must be a number from 1";
+  if (key == "action" && !read_choice(text, "stop", "tolerate", how.action))
+    return "action must be stop or tolerate";
+  if (key == "pad" && !read_between(text, 0, kMaxPad, how.pad))
+    return "pad must be a number from 0 to 1048576";
   return nullptr;
 }
 
@@ -129,25 +114,25 @@ class RuleReader {
   PolicyError read() {
     rule_.call_count = 1;
     while (!words_.at_end()) {
-      const std::string_view word = words_.take_word();
+      const string_view word = words_.take_word();
       const bool is_from = rule_.kind == RuleKind::heap && is_keyword(word, "from");
       const PolicyError error = is_from ? start_caller() : read_setting(word);
       if (error.cause != nullptr) return error;
     }
     if (rule_.kind == RuleKind::heap) return finish_heap_rule();
     rule_.call_count = 0;
-    if (has(Key::file) && (has(Key::line) || has(Key::variable))) return {};
+    if (has("file") && (has("line") || has("variable"))) return {};
     return {.cause = "this rule needs file=, and line= or variable="};
   }
 
  private:
-  [[nodiscard]] bool has(Key key) const { return (seen_ & bit(key)) != 0; }
+  [[nodiscard]] bool has(string_view key) const { return ((seen_ >> place_of(key)) & 1) != 0; }
 
   [[nodiscard]] PolicyError finish_call() const {
-    if (has(Key::symbol) == has(Key::offset) || (has(Key::offset) && !has(Key::module))) {
+    if (has("symbol") == has("offset") || (has("offset") && !has("module"))) {
       return {.cause = "a call needs either symbol=, or module= and offset="};
     }
-    if (has(Key::build_id) && !has(Key::module)) return {.cause = "build-id= needs module="};
+    if (has("build-id") && !has("module")) return {.cause = "build-id= needs module="};
     if (rule_.depth + rule_.call_count > kMaxFrames) return kTooManyCalls;
     return {};
   }
@@ -156,8 +141,8 @@ class RuleReader {
     Isolation& how = rule_.isolation;
     if (how.action == Action::tolerate) {
       how.backend = Backend::guard;
-      if (!has(Key::pad)) how.pad = kDefaultPad;
-    } else if (has(Key::pad)) {
+      if (!has("pad")) how.pad = kDefaultPad;
+    } else if (has("pad")) {
       return {.cause = "pad= needs action=tolerate"};
     }
     return finish_call();
@@ -172,27 +157,24 @@ class RuleReader {
     return {};
   }
 
-  PolicyError read_setting(std::string_view word) {
+  PolicyError read_setting(string_view word) {
     if (!words_.take_sign('=')) {
       return {.cause = "expected key=value (put quotes round a value with blanks)", .word = word};
     }
-    const auto* name = std::ranges::find_if(
-        kKeyNames, [&](std::string_view known) { return is_keyword(word, known); });
-    if (name == std::end(kKeyNames)) return {.cause = "unknown key", .word = word};
-    const auto key = static_cast<Key>(name - kKeyNames);
-    constexpr unsigned kAllowed[] = {kHeapKeys, kStackKeys, kGlobalKeys};
-    if ((kAllowed[static_cast<size_t>(rule_.kind)] & bit(key)) == 0) {
+    const size_t place = place_of(word);
+    if (place == std::size(kKeys)) return {.cause = "unknown key", .word = word};
+    if (((kKeys[place].kinds >> static_cast<unsigned>(rule_.kind)) & 1) == 0) {
       return {.cause = "this kind of rule has no such key", .word = word};
     }
-    if (version_ < 2 && (kVersion2Keys & bit(key)) != 0) {
+    if (version_ < 2 && place >= place_of("action")) {
       return {.cause = "this key needs the first line 'stickymalloc-policy 2'", .word = word};
     }
-    if (has(key)) return {.cause = "key given twice", .word = word};
-    seen_ |= bit(key);
+    if (has(word)) return {.cause = "key given twice", .word = word};
+    seen_ |= 1U << place;
 
     std::span<char> value;
     if (const char* cause = words_.take_value(value)) return {.cause = cause, .word = word};
-    return {.cause = set_value(rule_, key, value), .word = view_of(value)};
+    return {.cause = set_value(rule_, kKeys[place].name, value), .word = view_of(value)};
   }
 
   static constexpr PolicyError kTooManyCalls = {
@@ -204,7 +186,7 @@ class RuleReader {
   unsigned seen_ = 0;
 };
 
-PolicyError read_rule(std::string_view kind, Words& words, Rule& rule, uint64_t version) {
+PolicyError read_rule(string_view kind, Words& words, Rule& rule, uint64_t version) {
   rule = Rule{};
   if (is_keyword(kind, "stack")) {
     rule.kind = RuleKind::stack;
@@ -217,10 +199,10 @@ PolicyError read_rule(std::string_view kind, Words& words, Rule& rule, uint64_t 
 }
 
 // Takes the last component off a path. Empty once only "." and ".." are left.
-std::string_view take_component(std::string_view& path) {
+string_view take_component(string_view& path) {
   while (!path.empty()) {
     const size_t start = path.rfind('/') + 1;
-    const std::string_view component(path.data() + start, path.size() - start);
+    const string_view component(path.data() + start, path.size() - start);
     path = {path.data(), start == 0 ? 0 : start - 1};
     if (component == "..") break;
     if (!component.empty() && component != ".") return component;
@@ -236,8 +218,8 @@ bool PolicyReader::next(Rule& rule) {
   for (std::span<char> line; lines_.next(line);) {
     Words words(line);
     if (words.at_end()) continue;
-    const std::string_view first = words.take_word();
-    if (view_of(line).find('\0') != std::string_view::npos) {
+    const string_view first = words.take_word();
+    if (view_of(line).find('\0') != string_view::npos) {
       lines_.fail({.cause = "a zero byte; a policy is UTF-8 text"});
     } else if (is_keyword(first, "stickymalloc-policy")) {
       lines_.fail(words.take_version(kPolicyVersion, version_));
@@ -258,13 +240,13 @@ bool PolicyReader::next(Rule& rule) {
   return false;
 }
 
-bool names_variable(const Rule& rule, std::string_view file, uint32_t line, std::string_view name) {
+bool names_variable(const Rule& rule, string_view file, uint32_t line, string_view name) {
   if (rule.line != 0 && rule.line != line) return false;
   if (!rule.variable.empty() && rule.variable != name) return false;
-  std::string_view wanted = rule.file;
+  string_view wanted = rule.file;
   for (bool any = false;; any = true) {
-    const std::string_view ours = take_component(wanted);
-    const std::string_view theirs = take_component(file);
+    const string_view ours = take_component(wanted);
+    const string_view theirs = take_component(file);
     if (ours.empty() || theirs.empty()) return any;
     if (ours != theirs) return false;
   }

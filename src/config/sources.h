@@ -14,7 +14,7 @@ void read_options(const char* program_defaults);
 void do_without(Source source, std::string_view why,
                 const char* consequence = "this program has the default protection");
 
-// Once the options are final: writes them down for `stickymalloc doctor`, and makes them read-only.
+// Once the options are final: marks them for `stickymalloc doctor`, and makes them read-only.
 void seal_options(bool has_other_malloc);
 
 }  // namespace sticky::config

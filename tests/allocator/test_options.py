@@ -106,3 +106,8 @@ def test_privileged_program_ignores_the_environment(native, tmp_path):
     os.chown(program, -1, others[0] if others else os.getgid() + 1)
     os.chmod(program, 0o2755)
     assert mode_of(native.run(program, options="mode=off", preload=False)) == "redzone"
+
+
+def test_no_variable_keeps_a_program_from_running(native):
+    result = native.run("/bin/false", env={"STICKYMALLOC_EXPLAIN": "x"})
+    assert (result.status, result.stdout) == (1, "")

@@ -16,9 +16,13 @@ def test_protection_is_proved_without_a_compiler_or_side_effects(doctor, tmp_pat
     options = f"on_error=log:report_dir={tmp_path}"
     output = doctor(PATH="/nowhere", STICKYMALLOC_OPTIONS=options).check().stdout
     assert output.count("stopped (") == 4
-    for words in ("mode redzone", "MTE", "Rss", "out-of-memory", "fork", "core dumps"):
-        assert words in output
+    assert ("mode redzone" in output, "MTE" in output, "Rss" in output) == (True, True, False)
     assert not list(tmp_path.iterdir())
+
+
+def test_alias_is_explained_to_those_who_chose_it(doctor):
+    output = doctor(STICKYMALLOC_OPTIONS="mode=alias").check().stdout
+    assert [w for w in ("Rss", "out-of-memory", "fork", "core dumps") if w not in output] == []
 
 
 def test_mistakes_that_get_through_are_a_failure(doctor):

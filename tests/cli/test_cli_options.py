@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, run
 
 SOURCE = (ROOT / "src/config/options.cpp").read_text()
-KEYS = set(re.findall(r'\{"(\w+)", Type::', SOURCE)) - {"neighbors"}
+KEYS = set(re.findall(r'\{"(\w+)", \w+, offsetof', SOURCE)) - {"neighbors"}
 
 
 def listed_in(place, native):
@@ -25,9 +25,9 @@ def listed_in(place, native):
 
 @pytest.mark.parametrize("place", ["docs", "man", "--help", "run --help"])
 def test_every_option_is_listed_with_its_default(native, place):
-    env = {"STICKYMALLOC_EXPLAIN": "", "STICKYMALLOC_CONFIG": "/dev/null"}
-    record = native.run("/bin/true", env=env).check().stdout
-    defaults = {key: value for key, value in re.findall(r"(\w+)=([^\0]*)", record) if key in KEYS}
+    words = ["config", "check", "/dev/null", "--program", "true"]
+    shown = run(native.bin / "stickymalloc", *words).check().stdout
+    defaults = dict(re.findall(r"^  (\w+) = (.*)", shown, re.MULTILINE))
     listed = listed_in(place, native)
     assert set(listed) == KEYS
     assert len(defaults) > 10

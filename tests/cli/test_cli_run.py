@@ -58,6 +58,41 @@ def test_python_leaks_nothing(command, library):
         assert run("sh", "-c", script, "sh", command, "run", "--").stdout == direct
 
 
+@pytest.mark.parametrize("signals", ["PIPE", "XFSZ", "PIPE,XFSZ,CHLD,INT"])
+@pytest.mark.parametrize("how", ["ignore", "block"])
+def test_signals_are_as_the_caller_left_them(command, how, signals):
+    caller = ["env", "--default-signal", f"--{how}-signal={signals}"]
+    program = ["grep", "-E", "^(Sig[BIP]|ShdPnd)", "/proc/self/status"]
+    through = run(*caller, command, "run", "--", *program)
+    assert through.check().stdout == run(*caller, *program).check().stdout
+
+
+def test_input_that_python_would_refuse(command):
+    run("sh", "-c", '"$0" run test -d /dev/stdin </', command).assert_clean()
+
+
+def test_files_that_the_kernel_does_not_run(command, tmp_path):
+    cases = {"echo $1": (0, "a b\n"), "#!/no/such": (127, ""), "\0": (126, "")}
+    for text, expected in cases.items():
+        (tmp_path / "file").write_text(text)
+        (tmp_path / "file").chmod(0o755)
+        result = run(command, "run", "./file", "a b", cwd=tmp_path)
+        assert (result.status, result.stdout) == expected, result
+
+
+def test_it_serves_as_gdbs_exec_wrapper(native, command):
+    steps = [f"set exec-wrapper {command} run --", "break main", "run", "info sharedlibrary"]
+    shown = run("gdb", "-batch", *(f"-ex={step}" for step in steps), native.compile(BUG)).stdout
+    assert ("Breakpoint 1, " in shown, "libstickymalloc" in shown) == (True, True), shown
+
+
+@pytest.mark.parametrize("setting", ["report_dir=a\\", "profile=a:\\", "track=\\"])
+def test_a_final_backslash_swallows_nothing(command, setting):
+    given = run(command, "run", "-o", setting, "-o", "verbose=1", "true")
+    inherited = run(command, "run", "-o", "verbose=1", "true", env={"STICKYMALLOC_OPTIONS": setting})
+    assert ("redzone" in given.check().stderr, "redzone" in inherited.check().stderr) == (True, True)
+
+
 def test_settings_follow_those_already_there(command, library, tmp_path):
     before = {"LD_PRELOAD": "libm.so.6", "STICKYMALLOC_OPTIONS": "track=1"}
     options = ["--mode", "Alias", "-o", "sample=0", "-o", "report_dir=a:b"]

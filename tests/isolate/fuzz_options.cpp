@@ -8,35 +8,42 @@
 #include "os/libc.h"
 #include "os/syslog.h"
 
+namespace {
+
+using namespace sticky::config;
+
+// One for each option that is a path.
+char paths[3][kPathCapacity];
+size_t paths_taken;
+
+void check(Finding finding, uint32_t line, std::string_view text) {
+  if (line == 0 || (finding == Finding::section && !section_matches(text, text))) std::abort();
+}
+
+}  // namespace
+
 // os/text.cpp refers to these, but the parsers never get there.
 void sticky::os::log_line(std::string_view /*line*/) { std::abort(); }
 bool sticky::os::send_to_syslog(std::string_view /*line*/) { std::abort(); }
 
+void* sticky::os::map_metadata(size_t size) {
+  if (size != kPathCapacity || paths_taken == std::size(paths)) std::abort();
+  return paths[paths_taken++];
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace sticky::config;
   static bool complained;
   complained = false;
-  Options result{};
-  set_defaults(result);
+  paths_taken = 0;
+  set_defaults(options);
   const bool usable =
-      parse_options({reinterpret_cast<const char*>(data), size}, result,
+      parse_options({reinterpret_cast<const char*>(data), size}, options,
                     [](std::string_view message) { complained = !message.empty(); });
   std::vector<char> text(data, data + size);
-  ConfigReader reader(text);
-  for (ConfigLine line{}; reader.next(line);) {
-    sticky::os::Text<256> why;
-    if (line.kind == ConfigLine::Kind::setting) {
-      apply_setting({line.name, line.value, "/etc/"}, Source::file_for_many, result, why);
-    }
-    if (line.kind == ConfigLine::Kind::section && !section_matches(line.name, line.name)) {
-      std::abort();
-    }
-  }
-  sticky::os::TextWriter record(result.record, sizeof result.record);
-  write_options(record, result);
-  if ((!usable && !complained) || result.mode > Mode::off || result.triage > Triage::count ||
-      std::memchr(result.policy, 0, kPathCapacity) == nullptr ||
-      std::memchr(result.report_dir, 0, kPathCapacity) == nullptr) {
+  apply_config(text, "/etc/file", nullptr, check);
+  if ((!usable && !complained) || options.mode > Mode::off || options.triage > Triage::count ||
+      options.report_to > (kToStderr | kToSyslog | kToDir) ||
+      std::strlen(options.policy) >= kPathCapacity) {
     std::abort();
   }
   return 0;

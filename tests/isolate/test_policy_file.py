@@ -1,5 +1,6 @@
-"""The policy file: its forms, its errors and limits, and that both readers agree."""
+"""The policy file: its forms, its errors and its limits."""
 
+import contextlib
 import os
 import random
 import sys
@@ -10,6 +11,7 @@ import pytest
 from support import ROOT, run
 
 sys.path.insert(0, str(ROOT / "tools/cli"))
+from stickymalloc import reader
 from stickymalloc.errors import CommandError
 from stickymalloc.policy_parser import parse
 from stickymalloc.policy_rule import Call, Rule
@@ -24,6 +26,11 @@ FORMAT_2 = HEADER_2 + (
     b"heap symbol=b pad=0 ACTION=Tolerate backend=domain\n"
     b"heap symbol=c action=stop\n"
 )
+
+
+@pytest.fixture(autouse=True)
+def installed_reader(native, monkeypatch):
+    monkeypatch.setattr(reader, "program", native.prefix / "lib/stickymalloc/reader")
 
 
 def test_format_1_keeps_its_meaning():
@@ -116,57 +123,23 @@ def test_what_is_no_file_is_refused_at_once(native, tmp_path):
         assert cause in result.stderr
 
 
-def dump(text, path):
-    """As policy_dump.cpp prints it."""
-    try:
-        rules = parse(text, str(path))
-    except CommandError as error:
-        return str(error)
-    fields = []
-    for line, rule in rules.items():
-        fields += [line, ("heap", "stack", "global").index(rule.kind), +(rule.backend == "domain")]
-        fields += [+(rule.placement == "underflow"), +(rule.tag == "own"), rule.depth]
-        fields += [
-            +(rule.action == "tolerate"),
-            rule.pad,
-            *rule.sizes,
-            rule.line,
-            rule.file,
-            rule.variable,
-        ]
-        for call in rule.calls:
-            fields += [call.module, call.build_id, call.symbol, call.offset]
-    return "".join(
-        "".join(f"{byte}." for byte in os.fsencode(f)) + " " if isinstance(f, str) else f"{f} "
-        for f in fields
-    )
-
-
-def test_both_readers_agree(native, tmp_path):
-    reader = native.compile(HERE / "policy_dump.cpp", f"-I{SOURCE}", SOURCE / "config/policy.cpp")
+def test_what_is_read_can_be_written_and_read_again():
     pieces = [
         *(FORMAT_1 + FORMAT_2).split(),
         *(bytes([b]) for b in b' \t\r\n#="\\x0.9\0\xff\x0c\x85'),
     ]
     pieces += [b"\xc2\xa0", b"\xef\xbb\xbf", b"\\x00", b"18446744073709551616", b" from "]
-    draw = random.Random(1)
-    texts = [FORMAT_2, *RESPELLED, *(text for text, _ in REFUSED.values())]
-    for _ in range(3000):
-        text = bytearray(
-            draw.choice((HEADER, HEADER_2)) + draw.choice((FORMAT_1 + FORMAT_2).splitlines())
-        )
-        for _ in range(draw.randint(1, 3)):
-            place = draw.randrange(len(HEADER) - 3, len(text) + 9)
-            text[place : place + draw.choice((0, 0, 1, 6))] = draw.choice(pieces)
-        texts.append(bytes(text))
-    paths = [tmp_path / str(index) for index in range(len(texts))]
-    for path, text in zip(paths, texts, strict=True):
-        path.write_bytes(text)
-    answers = run(reader, *paths).check().stdout.splitlines()
-    assert 300 < sum(not answer.startswith("/") for answer in answers) < 2700
-    for path, text, answer in zip(paths, texts, answers, strict=True):
-        ours = dump(text, path)
-        assert ours == answer or (answer.startswith("/") and ours.startswith(answer + ": ")), text
+    draw, rules = random.Random(1), []
+    for _ in range(300):
+        text = bytearray(draw.choice((FORMAT_1 + FORMAT_2).splitlines()))
+        place = draw.randrange(len(text) + 9)
+        text[place : place + draw.choice((0, 0, 1, 6))] = draw.choice(pieces)
+        with contextlib.suppress(CommandError):
+            rules += parse(HEADER_2 + text, "").values()
+    lines = [str(rule) for rule in rules if rule.tag != "own"]
+    assert 20 < len(lines) < 280
+    again = parse(HEADER_2 + os.fsencode("\n".join(lines)), "")
+    assert [str(rule) for rule in again.values()] == lines
 
 
 @pytest.mark.parametrize(
@@ -175,7 +148,7 @@ def test_both_readers_agree(native, tmp_path):
         ("fuzz_policy.cpp", ["config/policy.cpp"], FORMAT_1 + FORMAT_2),
         (
             "fuzz_options.cpp",
-            ["config/options.cpp", "config/config_file.cpp", "os/text.cpp"],
+            ["config/options.cpp", "config/config_file.cpp", "config/file.cpp", "os/text.cpp"],
             b'stickymalloc-config 1\nreport_to = syslog, stderr # x\n[/a*b]\npolicy = "p q"\n'
             rb":mode=alias:Sample = 7:track=yes:policy=/a\:b:neighbors=2:report_dir=x:stat=1",
         ),

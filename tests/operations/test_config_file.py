@@ -168,7 +168,7 @@ def test_what_is_no_file_is_passed_over(machine, app):
 def test_it_reaches_a_privileged_program_which_ignores_the_variable(machine, privileged, tmp_path):
     machine.config.write_text(SAMPLE)
     (tmp_path / "own").write_text(HEADER + "mode = off")
-    variables = [f"STICKYMALLOC_CONFIG={tmp_path}/own", "STICKYMALLOC_EXPLAIN=x"]
+    variables = [f"STICKYMALLOC_CONFIG={tmp_path}/own"]
     assert machine.run(*variables, privileged).assert_clean().stdout == "alias"
 
 
@@ -279,3 +279,23 @@ def test_config_check_warns_of_a_policy_for_another_build(command, app, tmp_path
     for words in ([], ["--program", app]):
         (message,) = command("config", "check", tmp_path / "conf", *words).check().messages
         assert "p:2 does not match: it is for an outdated build" in message
+
+
+def test_config_check_says_what_an_option_takes(command, tmp_path):
+    (tmp_path / "conf").write_text(HEADER + "sample_side = back\nleaks = 1")
+    shown = command("config", "check", tmp_path / "conf", "--program", "true").stdout
+    assert ("takes one of mixed, rear, front" in shown, "track = 1" in shown) == (True, True)
+
+
+def test_config_check_searches_path_once(native, tmp_path):
+    (tmp_path / "conf").write_text(HEADER + "".join(f"[app{n}]\nmode=off\n" for n in range(500)))
+    trace = ["strace", "-o", tmp_path / "trace", "-e", "%file,%process"]
+    run(*trace, native.bin / "stickymalloc", "config", "check", tmp_path / "conf").check()
+    calls = (tmp_path / "trace").read_text()
+    assert ("app499" in calls, calls.count("fork(") + calls.count("clone") < 10) == (False, True)
+
+
+def test_config_check_refuses_more_trials_than_its_limit(command, tmp_path):
+    (tmp_path / "conf").write_text(HEADER + "".join(f"policy=p{n}\n" for n in range(101)))
+    result = command("config", "check", tmp_path / "conf")
+    assert (result.status, "at most 100" in result.stderr) == (1, True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 from support import ROOT
 
 sys.path.insert(0, str(ROOT / "tools/cli"))
-from stickymalloc import doctor_process
+from stickymalloc import doctor_process, options, reader
 
 SOURCE = Path(__file__).with_name("waiter.c")
 SITE = next(n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if "SITE" in line)
@@ -80,9 +81,28 @@ def test_what_weakens_protection_is_shown(command, start, tmp_path):
     assert "on_error=log" in found[logging]["verdict"]
 
 
+def test_doctor_reads_what_config_check_foretells(command, start, tmp_path):
+    settings = "sweep=1\nreport_to=syslog,stderr\nexit_code=0\nreport_dir=.\nsample_side=front\n"
+    (tmp_path / "conf").write_text(f"stickymalloc-config 1\nmode=redzone\n{settings}")
+    pid = start("cat", STICKYMALLOC_CONFIG=tmp_path / "conf")
+    process = everything(command)[pid]
+    shown = command("config", "check", tmp_path / "conf", "--program", "cat").check().stdout
+    foretold = dict(re.findall(r"^  (\w+) = (.*)", shown.partition("and gets")[2], re.MULTILINE))
+    assert (process["options_from"], foretold["report_to"]) == ("process", "stderr,syslog")
+    assert foretold.items() <= process["options"].items()
+    assert re.search(r"sweep: +on\n", command("doctor", pid).check().stdout)
+
+
+def test_the_record_of_a_process_that_still_runs_0_2_0():
+    data = b"\0\0stickymalloc-options=1\0policy_crc=7\0did_without=1\0mode=alias\0\0"
+    record = options.find_record(lambda *_: data, 0, len(data))
+    assert record == options.Record({"mode": "alias"}, policy_crc=7, did_without=True)
+
+
 def test_without_the_right_to_read_its_memory(library, start, monkeypatch, tmp_path):
     (tmp_path / "conf").write_text("stickymalloc-config 1\n[cat]\nmode = off\n")
-    monkeypatch.setattr(doctor_process, "recorded_options", lambda *_: {})
+    monkeypatch.setattr(doctor_process, "recorded_options", lambda *_: None)
+    monkeypatch.setattr(reader, "program", library.parent / "stickymalloc/reader")
     process = doctor_process.inspect(start("cat", STICKYMALLOC_CONFIG=tmp_path / "conf"), library)
     assert (process.protected, process.options_from) == (False, "environment")
 

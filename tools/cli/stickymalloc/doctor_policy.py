@@ -24,12 +24,12 @@ def loaded_modules(pid: int, code: dict[str, str]) -> Iterator[policy_check.Modu
                 break
 
 
-def problems(pid: int, policy: str, crc: str | None, code: dict[str, str]) -> list[str]:
+def problems(pid: int, policy: str, crc: int | None, code: dict[str, str]) -> list[str]:
     """`crc` is of the text that the process read. `code` has a mapping's bounds for each file."""
     try:
         start = "root" if policy.startswith("/") else "cwd/"
         data = policy_file.read(Path(f"/proc/{pid}/{start}{policy}"))
-        if crc not in (None, str(zlib.crc32(data))):
+        if crc not in (None, zlib.crc32(data)):
             return [f"{policy} has changed since the process read it, so restart the process"]
         rules = policy_parser.parse(data, policy)
         modules = list(loaded_modules(pid, code))

@@ -8,12 +8,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from stickymalloc import doctor_policy, options
+from stickymalloc import doctor_policy, launch, options
+from stickymalloc.caveats import Program
+from stickymalloc.elf import Elf, ElfError
 from stickymalloc.errors import CommandError
 
 MAPPING = re.compile(r"^(\w+)-(\w+) (\S+) \S+ \S+ \S+ *(.*)$", re.MULTILINE)
 LIBRARY = re.compile(r"/.*/libstickymalloc\.so[^/]*")
 REPLACED = " (deleted)"
+FEWER_ROOTS = (
+    "the sweep has fewer roots: it cannot read all of the process's memory, so a pointer in memory "
+    "that the program has mapped itself does not keep a freed object from reuse"
+)
+UNREAD = (
+    "its memory cannot be read without the right to trace it, so its options were worked out from "
+    "its environment, and what it had to do without is not known"
+)
 
 
 class Mapping(NamedTuple):
@@ -40,6 +50,7 @@ class Process:
     options: dict[str, str] = field(default_factory=dict)
     options_from: str | None = None  # "process", or "environment" if they had to be worked out
     policy_problems: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
 
 
 def read(pid: int, name: str) -> str:
@@ -58,17 +69,22 @@ def memory(pid: int) -> str:
     return ", ".join(f"{name} {int(size) / 1024:.1f} MiB" for name, size in sizes) or "unknown"
 
 
-def recorded_options(pid: int, following: list[Mapping]) -> dict[str, str]:
-    """They are on one of the read-only pages among the library's data, which follow its file."""
+def recorded_options(pid: int, own: list[Mapping]) -> options.Record | None:
+    """`own` starts with the library's last two mappings. Its data is in the second, or behind."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "rb", buffering=0) as stream:
-        for before, mapping in itertools.pairwise(following):
-            if mapping.start != before.end or mapping.path.startswith("/"):
+
+        def memory_at(address: int, size: int) -> bytes:
+            with contextlib.suppress(OSError, OverflowError):
+                return os.pread(stream.fileno(), size, address)
+            return b""
+
+        for before, mapping in itertools.pairwise(own):
+            if mapping.path != own[0].path and (mapping.start != before.end or "/" in mapping.path):
                 break
-            if mapping.rights == "r--p":
-                size = min(mapping.end - mapping.start, 1 << 22)
-                if found := options.read_record(os.pread(stream.fileno(), size, mapping.start)):
-                    return found
-    return {}
+            size = min(mapping.end - mapping.start, 1 << 22)
+            if record := options.find_record(memory_at, mapping.start, size):
+                return record
+    return None
 
 
 def way_of_loading(pid: int, environment: dict[str, str]) -> str:
@@ -81,11 +97,12 @@ def way_of_loading(pid: int, environment: dict[str, str]) -> str:
     return "unknown" if any(not key or " " in key for key in environment) else "linking"
 
 
-def judge(process: Process, has_other_malloc: bool) -> None:
+def judge(process: Process, record: options.Record, owner: str | None) -> None:
     if process.mode == "off":
         process.verdict = "NOT protected: the library is loaded, with mode=off"
-    elif has_other_malloc:
+    elif record.has_other_malloc:
         process.verdict = "NOT protected: the library is loaded, but another malloc has the heap"
+        process.verdict += f" ({owner})" if owner else ""
     elif process.policy_problems:
         process.verdict = f"NOT protected by its policy: {process.policy_problems[0]}"
     elif process.mode == "targeted" and "policy" not in process.options:
@@ -95,7 +112,7 @@ def judge(process: Process, has_other_malloc: bool) -> None:
         process.verdict += ", for the sites of its policy only" * (process.mode == "targeted")
         if process.options.get("on_error") == "log":
             process.verdict += ", but with on_error=log it goes on after a bug"
-    if process.options.pop("did_without", None):
+    if record.did_without:
         process.protected = False
         process.verdict = (
             "NOT protected as configured: a mode or policy could not be had when it started "
@@ -105,33 +122,63 @@ def judge(process: Process, has_other_malloc: bool) -> None:
         process.verdict += "; the library has been replaced since, so restart the process"
 
 
+def examine(process: Process, mappings: list[Mapping], environment: dict[str, str]) -> str | None:
+    """Adds the caveats that its code gives. Returns the malloc that would have its heap."""
+    with contextlib.suppress(ElfError):
+        code = (mapping.path for mapping in mappings if "x" in mapping.rights)
+        program = Program(Elf(f"/proc/{process.pid}/exe"), code)
+        words = read(process.pid, "cmdline").split("\0")
+        process.caveats += program.outside_our_heap(words, environment)
+        return program.heap_owner()
+    return None
+
+
+def why_not_loaded(pid: int, own_library: Path) -> list[str]:
+    """For a process that was meant to have the library."""
+    with contextlib.suppress(OSError):
+        link = Path(f"/proc/{pid}/exe")
+        if obstacle := launch.preload_obstacle(link, own_library):
+            return [obstacle.replace(str(link), "the program", 1)]
+    return []
+
+
 def inspect(pid: int, own_library: Path) -> Process:
     process = Process(pid, read(pid, "comm").strip())
     rows = MAPPING.findall(read(pid, "maps"))
     mappings = [Mapping(int(start, 16), int(end, 16), *rest) for start, end, *rest in rows]
     with contextlib.suppress(OSError):
         process.executable = os.readlink(f"/proc/{pid}/exe").removesuffix(REPLACED)
+    entries = (entry.partition("=") for entry in read(pid, "environ").split("\0")[:-1])
+    environment = {key: value for key, _, value in entries}
+    loaded_by = way_of_loading(pid, environment)
     ours = [index for index, mapping in enumerate(mappings) if LIBRARY.fullmatch(mapping.path)]
     # A linker or a backup may map the file too, but not to run it.
     if not any("x" in mappings[index].rights for index in ours):
+        if loaded_by in ("LD_PRELOAD", "ld.so.preload"):
+            process.caveats = why_not_loaded(pid, own_library)
         return process
 
     path = mappings[ours[-1]].path
     process.library, process.library_replaced = path.removesuffix(REPLACED), path.endswith(REPLACED)
-    entries = (entry.partition("=") for entry in read(pid, "environ").split("\0")[:-1])
-    environment = {key: value for key, _, value in entries}
-    process.loaded_by = way_of_loading(pid, environment)
-    process.options, process.options_from = recorded_options(pid, mappings[ours[-1] :]), "process"
-    if not process.options:
-        process.options = options.explain(own_library, process.executable or "", environment)[1]
+    process.loaded_by, process.options_from = loaded_by, "process"
+    owner = examine(process, mappings, environment)
+    record = recorded_options(pid, mappings[ours[-1] - 1 :])
+    if record is None:
+        values = options.explain(own_library, process.executable or "", environment).values
+        # In that mode the library loads mimalloc itself.
+        is_ours = (values["mode"], owner) == ("targeted", "mimalloc")
+        record = options.Record(values, has_other_malloc=owner is not None and not is_ours)
         process.options_from = "environment"
-        del process.options["version"], process.options["policy_crc"]
+        process.caveats.append(UNREAD)
+    process.options = record.values
     process.mode, process.hardening = process.options.get("mode"), process.options.get("hardening")
-    crc = process.options.pop("policy_crc", None)
+    if record.has_fewer_roots:
+        process.caveats.append(FEWER_ROOTS)
     if "policy" in process.options and process.mode != "off":
         code = {m.path: f"{m.start:x}-{m.end:x}" for m in mappings if "x" in m.rights}
-        process.policy_problems = doctor_policy.problems(pid, process.options["policy"], crc, code)
-    judge(process, process.options.pop("other_malloc", None) is not None)
+        policy = process.options["policy"]
+        process.policy_problems = doctor_policy.problems(pid, policy, record.policy_crc, code)
+    judge(process, record, owner)
     return process
 
 

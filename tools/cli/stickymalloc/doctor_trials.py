@@ -23,7 +23,9 @@ libc.sticky_mode.restype = C.c_char_p
 print(libc.sticky_mode().decode())
 """
 # The trials must end at their first report, and leave none among the user's real ones.
-FOR_TRIALS = "on_error=abort:report_dir=:report_to=stderr:exit_code=none:stats=0:verbose=0"
+FOR_TRIALS = (
+    "on_error=abort:report_dir=:profile=:report_to=stderr:exit_code=none:stats=0:verbose=0:leaks=0"
+)
 TIMEOUT = 60
 
 
@@ -52,7 +54,7 @@ def run_trial(
     library: Path, code: str, *extra: str, variables: dict[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
     environment = launch.preload_environment(library) | (variables or {})
-    environment[launch.OPTIONS] = ":".join(
+    environment[launch.OPTIONS] = launch.join_options(
         [environment.get(launch.OPTIONS, ""), FOR_TRIALS, *extra]
     )
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

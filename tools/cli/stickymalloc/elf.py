@@ -4,7 +4,7 @@ import mmap
 import os
 import stat
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,8 @@ from stickymalloc.errors import CommandError
 
 MACHINES = {3: "i386", 40: "arm", 62: "x86-64", 183: "arm64", 243: "riscv"}
 PT_LOAD, PT_INTERP, PT_NOTE = 1, 3, 4
-SHT_SYMTAB, SHT_DYNSYM = 2, 11
+SHT_SYMTAB, SHT_DYNAMIC, SHT_DYNSYM = 2, 6, 11
+DT_NEEDED = 1
 STT_FUNC, STT_GNU_IFUNC = 2, 10
 NT_GNU_BUILD_ID = 3
 
@@ -28,6 +29,14 @@ class Segment(NamedTuple):
     address: int
     size: int  # in the file
     alignment: int
+
+
+class Section(NamedTuple):
+    name: int  # its place among the names of sections
+    kind: int
+    offset: int
+    size: int
+    link: int  # the number of the section that has its strings
 
 
 class Symbol(NamedTuple):
@@ -55,14 +64,15 @@ class Elf:
         width, order, number = self._unpack("4xBB12xH", 0)
         self.machine: str = MACHINES.get(number, f"machine {number}")
         self.segments: list[Segment] = []
-        self._sections = range(0)
+        self._headers, self._names_section = range(0), 0
         if (width, order) != (2, 1):
             self.machine += " (32-bit)" if width == 1 else " (big-endian)"
             return
         segments, sections, segment_count, section_count = self._unpack("QQ8xH2xH", 32)
         for offset in range(segments, segments + 56 * segment_count, 56):
             self.segments.append(Segment(*self._unpack("I4xQQ8xQ8xQ", offset)))
-        self._sections = range(sections, sections + 64 * section_count, 64)
+        self._headers = range(sections, sections + 64 * section_count, 64)
+        (self._names_section,) = self._unpack("H", 62)
 
     def _unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
         if offset + struct.calcsize("<" + layout) > len(self._data):
@@ -108,17 +118,58 @@ class Elf:
                 return self._data[start : start + min(size, segment.size - inside)]
         return b""
 
+    @cached_property
+    def _sections(self) -> list[Section]:
+        return [Section(*self._unpack("II16xQQI", header)) for header in self._headers]
+
+    def _with_strings(self, *kinds: int) -> Iterator[tuple[Section, Section]]:
+        for section in self._sections:
+            if section.kind in kinds and section.link < len(self._sections):
+                yield section, self._sections[section.link]
+
+    def _named(self, name: str) -> list[Section]:
+        if self._names_section >= len(self._sections):
+            return []
+        names = self._sections[self._names_section].offset
+        return [each for each in self._sections if self._string(names + each.name) == name]
+
+    def _holds(self, section: Section, data: bytes) -> bool:
+        start, end = (min(at, len(self._data)) for at in (section.offset, section.offset + section.size))
+        return self._data.find(data, start, end) >= 0
+
+    def has_section(self, name: str) -> bool:
+        return bool(self._named(name))
+
+    def has_constant(self, data: bytes) -> bool:
+        return bool(data) and any(self._holds(each, data) for each in self._named(".rodata"))
+
+    @property
+    def needed(self) -> list[str]:
+        """The libraries that it is linked with."""
+        entries = (
+            (*self._unpack("QQ", entry), strings.offset)
+            for table, strings in self._with_strings(SHT_DYNAMIC)
+            for entry in range(table.offset, table.offset + table.size, 16)
+        )
+        return [self._string(strings + name) for tag, name, strings in entries if tag == DT_NEEDED]
+
+    def _functions_in(self, table: Section, strings: Section) -> Iterator[Symbol]:
+        for entry in range(table.offset, table.offset + table.size, 24):
+            name, info, section, address, length = self._unpack("IBxHQQ", entry)
+            if info & 15 in (STT_FUNC, STT_GNU_IFUNC) and section != 0:
+                yield Symbol(self._string(strings.offset + name), address, length)
+
     def functions(self, *, dynamic_only: bool = False) -> list[Symbol]:
         """The functions that the file defines, by address."""
-        tables = (SHT_DYNSYM,) if dynamic_only else (SHT_DYNSYM, SHT_SYMTAB)
-        found = set()
-        for header in self._sections:
-            kind, start, size, link = self._unpack("4xI16xQQI", header)
-            if kind not in tables or link >= len(self._sections):
-                continue
-            (names,) = self._unpack("24xQ", self._sections[link])
-            for entry in range(start, start + size, 24):
-                name, info, section, address, length = self._unpack("IBxHQQ", entry)
-                if info & 15 in (STT_FUNC, STT_GNU_IFUNC) and section != 0:
-                    found.add(Symbol(self._string(names + name), address, length))
+        tables = self._with_strings(SHT_DYNSYM, *[SHT_SYMTAB] * (not dynamic_only))
+        found = {symbol for table in tables for symbol in self._functions_in(*table)}
         return sorted(found, key=lambda symbol: (symbol.address, symbol.name))
+
+    def defines(self, names: Collection[str], *, dynamic_only: bool = False) -> bool:
+        """Whether one of them is among its functions. Quick where the name does not occur."""
+        return any(
+            symbol.name in names
+            for table, strings in self._with_strings(SHT_DYNSYM, *[SHT_SYMTAB] * (not dynamic_only))
+            if any(self._holds(strings, name.encode() + b"\0") for name in names)
+            for symbol in self._functions_in(table, strings)
+        )

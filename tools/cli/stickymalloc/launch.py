@@ -3,10 +3,13 @@
 import argparse
 import os
 import re
+import shutil
+import signal
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from stickymalloc.caveats import Program
 from stickymalloc.elf import Elf, ElfError
 from stickymalloc.errors import CommandError
 
@@ -14,6 +17,16 @@ OPTIONS = "STICKYMALLOC_OPTIONS"
 MODES = ("auto", "redzone", "mte", "alias", "targeted", "off")
 # The loader splits LD_PRELOAD at blanks and colons, expands dollars, and has no way to quote.
 UNQUOTABLE = re.compile(r"[ :$]")
+# Where `run` writes its plan for launcher.c. start.py sets it.
+plan_descriptor = -1
+# What the caller had set for the signals whose action differs in this process. start.py fills it.
+callers_actions: dict[signal.Signals, signal.Handlers] = {}
+
+
+def restore_signals() -> None:
+    """For a child, just before its exec, which an ignored signal outlives."""
+    for number, action in callers_actions.items():
+        signal.signal(number, action)
 
 
 def add_program_argument(parser: argparse.ArgumentParser) -> None:
@@ -35,13 +48,14 @@ def path_option(key: str, path: Path | str) -> str:
     return key + "=" + str(Path(path).absolute()).replace(":", "\\:")
 
 
-def split_options(options: str) -> list[str]:
-    return [setting for setting in re.split(r"(?<!\\):", options) if setting.strip()]
+def join_options(settings: Iterable[str]) -> str:
+    """A blank, which the library drops, keeps a final backslash from escaping the next colon."""
+    return ":".join(each + " " * each.endswith("\\") for each in settings if each)
 
 
 def original_environment() -> dict[str, str]:
     """The environment as it was before Python set LC_CTYPE to get out of the C locale."""
-    environment = dict(os.environ)
+    environment = {key: value for key, value in os.environ.items() if key}
     try:
         entries = Path("/proc/self/environ").read_bytes().split(b"\0")
     except OSError:
@@ -99,7 +113,7 @@ def preload_environment(library: Path, settings: Iterable[str] = ()) -> dict[str
     others = re.split(r"[ :]+", environment.get("LD_PRELOAD", ""))
     kept = [other for other in others if other and Path(other).name != library.name]
     environment["LD_PRELOAD"] = ":".join([preloadable_name(library), *kept])
-    if options := ":".join(filter(None, [environment.get(OPTIONS), *settings])):
+    if options := join_options([environment.get(OPTIONS, ""), *settings]):
         environment[OPTIONS] = options
     return environment
 
@@ -117,16 +131,19 @@ def find_program(name: str) -> Path:
 
 
 def interpreter_of(program: Path) -> Path:
-    """The file that the kernel loads in the end: for a script, what its first line names."""
+    """The file that runs in the end: for a script, what its first line names, also through env."""
     for _ in range(4):
         try:
             with program.open("rb") as stream:
-                match = re.match(rb"#![ \t]*([^\s\0]+)", stream.read(256))
+                match = re.match(rb"#![ \t]*([^\s\0]+)([^\n\0]*)", stream.read(256))
         except OSError:
             break
         if not match or not os.path.isfile(match[1]):
             break
         program = Path(os.fsdecode(match[1]))
+        names = [word for word in os.fsdecode(match[2]).split() if not re.match("-|.*=", word)]
+        if program.name == "env" and names and (found := shutil.which(names[0])):
+            program = Path(found)
     return program
 
 
@@ -143,6 +160,10 @@ def privilege_of(program: Path) -> str | None:
         return None
 
 
+def is_for_musl(elf: Elf) -> bool:
+    return any(name == "libc.so" or name.startswith("libc.musl-") for name in elf.needed)
+
+
 def preload_obstacle(program: Path, library: Path) -> str | None:
     """Why the preload will not, or may not, take effect in this program."""
     program = interpreter_of(program)
@@ -157,10 +178,27 @@ def preload_obstacle(program: Path, library: Path) -> str | None:
             cause = f"is for another architecture ({elf.machine}; the library is {ours.machine})"
         elif elf.interpreter is None and not program.resolve().name.startswith(("ld-", "ld.so")):
             cause = "is statically linked"
-        elif any(function.name == "malloc" for function in elf.functions(dynamic_only=True)):
-            return f"{program} has a malloc of its own, so its heap is not protected"
+        elif is_for_musl(elf) != is_for_musl(ours):
+            theirs, own = ("musl", "glibc") if is_for_musl(elf) else ("glibc", "musl")
+            return (
+                f"{program} is for {theirs} and this library for {own}, so it will run unprotected "
+                f"or not at all: build the library with -Dlibc={theirs}"
+            )
+        elif owner := Program(elf, elf.needed).heap_owner():
+            return f"{program} has a malloc of its own, so its heap is not protected ({owner})"
         else:
             return None
     except ElfError:
         return None
     return f"{program} {cause}, so the preload cannot take effect and it runs unprotected"
+
+
+def outside_our_heap(
+    program: Path, words: Sequence[str], environment: Mapping[str, str]
+) -> list[str]:
+    """A sentence for each kind of memory that the program will not get from malloc."""
+    try:
+        elf = Elf(interpreter_of(program))
+        return list(Program(elf, elf.needed).outside_our_heap(words, environment))
+    except ElfError:
+        return []

@@ -8,6 +8,8 @@ the library's options, with their defaults:
   allocator_mismatch=0  stop when new, new[] and malloc meet the wrong release
   exit_check=0          check every guard and freed slot at exit
   sample=100000         put one allocation in so many on guard pages; 0 is never
+  sample_side=mixed     rear or front: the guard page that a sample lies against
+  sweep=0               reuse no freed memory while a pointer to it exists
   policy=FILE           a file of allocation sites to isolate
   compiled=auto         bounds or tags, for compiled checks that are loaded later
   huge_pages=1          0 keeps the heap off transparent huge pages
@@ -19,6 +21,8 @@ the library's options, with their defaults:
   report_to=stderr      stderr, syslog, or both with a comma between
   report_dir=FOLDER     also save each report there, as JSON
   track=0               record where each object was allocated and freed
+  leaks=0               report unreachable objects at exit; implies track
+  profile=FOLDER        write sampled heap profiles there
   symbolize=0           add functions, files and lines to reports
   exit_code=none        the exit status after a report
   crash_handlers=0      run the program's crash handler after a fatal report

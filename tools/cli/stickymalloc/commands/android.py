@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from stickymalloc import options
+from stickymalloc import launch, options
 from stickymalloc.elf import PT_LOAD, Elf
 from stickymalloc.errors import CommandError, warn
 
@@ -124,7 +124,7 @@ def script_for(place: Path, settings: list[str], force: bool) -> str:
             raise CommandError(f"{place} exists and differs from ours; --force replaces it")
     if not settings:
         return script
-    return OPTIONS_LINE.sub(lambda _: f"options={shlex.quote(':'.join(settings))}", script)
+    return OPTIONS_LINE.sub(lambda _: f"options={shlex.quote(launch.join_options(settings))}", script)
 
 
 def write_whole(place: Path, contents: bytes) -> None:
@@ -172,7 +172,7 @@ def execute(args: argparse.Namespace) -> int:
     script = script_for(script_place, args.settings, args.force)
     for doubt in doubts_about(library):
         warn(f"{library.path} {doubt}")
-    for mistake in options.mistakes_in(args.library, ":".join(args.settings)):
+    for mistake in options.mistakes_in(args.settings):
         warn(mistake)
 
     # The library first: the script without it would keep the app from starting.

@@ -10,14 +10,16 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from stickymalloc import doctor_trials, launch, options, policy_check, policy_file
+from stickymalloc import doctor_trials, launch, options, policy_check, policy_file, reader
 from stickymalloc.errors import CommandError, say, show, warn
 
 FOR_ALL = ("global", "default", "defaults", "general", "common", "all")
+# Each takes a process of its own.
+MOST_TRIALS = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,11 +49,14 @@ def closed_to_others(file: Path, *, with_folders: bool) -> Iterator[str]:
             return
 
 
+rules_of = cache(policy_file.load)
+
+
 def stale_rules(policy: Path, program: str) -> Iterator[str]:
     """Only calls that name the program count, since the others may be in its libraries."""
     with contextlib.suppress(CommandError):
         module = policy_check.Module(Path(program))
-        for line, rule in policy_file.load(policy).items():
+        for line, rule in rules_of(policy).items():
             calls = (call for call in rule.calls if call.module and module.is_meant_by(call))
             if problem := next(filter(None, map(module.problem_with, calls)), None):
                 yield f"{policy}:{line} does not match: {problem}"
@@ -61,19 +66,21 @@ def path_in(value: str, file: Path) -> Path:
     return file.parent / value.replace("\\:", ":")
 
 
-def doubts_about(setting: str, file: Path, program: str) -> Iterator[str]:
-    """For a setting that the library takes. `program` is the one that it is for, if known."""
-    key, _, value = setting.partition("=")
-    path = path_in(value, file)
-    if value and key.lower() == "report_dir" and (os.path.islink(path) or not os.path.isdir(path)):
-        what = "a symbolic link" if os.path.islink(path) else "not an existing folder"
-        yield f"report_dir '{path}' is {what}, so no report can be saved there"
-    if value and key.lower() == "policy":
-        yield from closed_to_others(path, with_folders=file == options.SYSTEM_FILE)
-        yield from stale_rules(path, program) if program else ()
-
-
 @cache
+def doubts_about(setting: str, file: Path) -> list[str]:
+    """For a setting that the library takes."""
+    key, _, value = setting.partition("=")
+    if not value or key not in ("report_dir", "profile", "policy"):
+        return []
+    path = path_in(value, file)
+    if key == "policy":
+        return list(closed_to_others(path, with_folders=file == options.SYSTEM_FILE))
+    if os.path.isdir(path) and not os.path.islink(path):
+        return []
+    what = "a symbolic link" if os.path.islink(path) else "not an existing folder"
+    return [f"{key} '{path}' is {what}, so nothing can be saved there"]
+
+
 def refusal(library: Path, setting: str) -> str | None:
     """Why a program would not start with this setting alone."""
     alone = {options.CONFIG: os.devnull, launch.OPTIONS: ""}
@@ -81,11 +88,12 @@ def refusal(library: Path, setting: str) -> str | None:
     return None if outcome.good else outcome.text
 
 
+@cache
 def problem_with(setting: str, file: Path, library: Path) -> str | None:
     key, _, value = setting.partition("=")
-    if key.lower() == "mode":
+    if key == "mode":
         return refusal(library, setting)
-    if key.lower() != "policy" or not value:
+    if key != "policy" or not value:
         return None
     policy = path_in(value, file)
     if cause := refusal(library, launch.path_option("policy", policy)):
@@ -101,11 +109,17 @@ def section_title(pattern: str) -> str:
     return f"[{pattern}] for the program {'at that path' if '/' in pattern else 'of that name'}"
 
 
+@cache
+def names_in_path() -> set[str]:
+    folders = (folder for folder in os.get_exec_path() if os.access(folder, os.R_OK))
+    return {name for folder in filter(os.path.isdir, folders) for name in os.listdir(folder)}
+
+
 def surprises(pattern: str) -> Iterator[str]:
     """Sections go by the file that the kernel loads, which may not be the one that people type."""
     if "/" in pattern and not pattern.startswith(("/", "*")):
         yield "a path must start with /, so this section matches nothing"
-    elif "*" not in pattern and (found := shutil.which(pattern)):
+    elif ("/" in pattern or pattern in names_in_path()) and (found := shutil.which(pattern)):
         real = launch.interpreter_of(Path(found)).resolve()
         if pattern not in (str(real), real.name):
             yield f"{found} really runs {real}, which this section does not match"
@@ -117,7 +131,20 @@ def surprises(pattern: str) -> Iterator[str]:
         yield 'these quotes are read as part of the name; write " or none'
 
 
-def check_lines(lines: list[options.Line], file: Path, library: Path, program: str) -> int:
+def with_plain_key(line: reader.Entry) -> reader.Entry:
+    key, _, value = line.text.partition("=")
+    return line._replace(text=f"{key.lower()}={value}") if line.kind == "setting" else line
+
+
+def advice_on(mistake: str, table: Sequence[options.Option]) -> str | None:
+    """What the library's one line leaves out."""
+    if "unknown option '" in mistake:
+        return "`stickymalloc --help` lists the options"
+    keys = (option for option in table if f"for option '{option.key}'" in mistake)
+    return next((f"{option.key} takes {option.takes}" for option in keys), None)
+
+
+def check_lines(lines: list[reader.Entry], file: Path, library: Path, program: str) -> int:
     """Returns the number of mistakes."""
     mistakes, pattern = 0, "*"
     if lines and lines[0].kind == "setting":
@@ -129,10 +156,12 @@ def check_lines(lines: list[options.Line], file: Path, library: Path, program: s
                 mistakes += 1
                 fate = "programs do without it" if "*" in pattern else "the program does NOT start"
                 say(f"error: {file}:{number}: {cause}; {fate}")
-            else:
-                named = pattern if pattern.startswith("/") and pattern != program else ""
-                for doubt in doubts_about(text, file, named):
-                    warn(f"{file}:{number}: {doubt}")
+                continue
+            doubts = doubts_about(text, file)
+            if re.match("policy=.", text) and pattern.startswith("/") and pattern != program:
+                doubts = [*doubts, *stale_rules(path_in(text.partition("=")[2], file), pattern)]
+            for doubt in doubts:
+                warn(f"{file}:{number}: {doubt}")
         elif kind == "mistake":
             mistakes += 1
             say(f"error: {text}")
@@ -154,8 +183,18 @@ def execute(args: argparse.Namespace) -> int:
     program = ""
     if args.program is not None:
         program = str(launch.interpreter_of(launch.find_program(args.program)).resolve())
-    lines, values = options.explain(args.library, program, {options.CONFIG: str(file)})
+    lines, values, _, table = options.explain(args.library, program, {options.CONFIG: str(file)})
+    lines = list(map(with_plain_key, lines))
+    trials = {line.text for line in lines if line.text.startswith(("mode=", "policy="))}
+    if len(trials) > MOST_TRIALS:
+        raise CommandError(
+            f"{file} names {len(trials)} different modes and policies, "
+            f"and this command tries at most {MOST_TRIALS}"
+        )
     mistakes = check_lines(lines, file, args.library, program)
+    advice = (advice_on(line.text, table) for line in lines if line.kind == "mistake")
+    for sentence in dict.fromkeys(filter(None, advice)):
+        show(f"note: {sentence}")
     for doubt in closed_to_others(file, with_folders=file == options.SYSTEM_FILE):
         warn(doubt)
     if file != options.SYSTEM_FILE and (place := open_to_others(file)):
@@ -165,7 +204,7 @@ def execute(args: argparse.Namespace) -> int:
     if program:
         matching = [f"[{line.text}]" for line in lines if line.kind == "matching"]
         show(f"\n{program} matches {', '.join(matching) or 'no section'}, and gets")
-        for key in sorted(values.keys() - {"version", "policy_crc", "neighbors"}):
+        for key in sorted(values.keys() - {"neighbors"}):
             show(f"  {key} = {values[key]}")
         for doubt in stale_rules(Path(values["policy"]), program) if "policy" in values else ():
             warn(doubt)

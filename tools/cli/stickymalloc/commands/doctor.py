@@ -79,7 +79,8 @@ def show_table(processes: list[Process]) -> None:
     show(row("PID", "PROGRAM", "MODE", "HARDENING", "LOADED BY", "VERDICT"))
     for p in processes:
         how = (p.mode or "-", p.hardening or "-", p.loaded_by or "-")
-        show(one_line(row(p.pid, p.program, *how, p.verdict)))
+        caveats = f"; `doctor {p.pid}` has caveats" * bool(p.caveats)
+        show(one_line(row(p.pid, p.program, *how, p.verdict + caveats)))
     show(f"{sum(bool(p.protected) for p in processes)} of {len(processes)} have protection")
 
 
@@ -90,17 +91,21 @@ def process_facts(process: Process) -> Iterable[tuple[str, str]]:
         yield "loaded by", str(process.loaded_by)
         yield "mode", str(process.mode)
         yield "hardening", str(process.hardening)
+        if process.options.get("sweep") == "1":
+            has_fewer = doctor_process.FEWER_ROOTS in process.caveats
+            yield "sweep", "on, with fewer roots" if has_fewer else "on"
         settings = (f"{key}={value}" for key, value in process.options.items())
         is_guess = process.options_from != "process"
         yield "options, by its environment" if is_guess else "options", ":".join(settings)
         yield "memory", doctor_process.memory(process.pid)
         yield from (("policy", problem) for problem in process.policy_problems)
+    yield from (("caveat", caveat) for caveat in process.caveats)
     yield "verdict", process.verdict
 
 
 def library_facts(library: Path, mode: Outcome, alias: Outcome) -> dict[str, str]:
     try:
-        lines, values = options.explain(library, os.path.realpath(sys.executable), os.environ)
+        lines, values, *_ = options.explain(library, os.path.realpath(sys.executable), os.environ)
     except CommandError:
         lines, values = [], {}
     file = options.config_file()
@@ -112,6 +117,7 @@ def library_facts(library: Path, mode: Outcome, alias: Outcome) -> dict[str, str
         "configuration": f"{file}{state}",
         "mode": mode.text if mode.good else f"none, programs do NOT start: {mode.text}",
         "hardening": values.get("hardening", "unknown"),
+        "sweep": "on" if values.get("sweep") == "1" else "off",
         "mode=alias": "available" if alias.good else f"not available: {alias.text}",
     }
 
@@ -144,8 +150,8 @@ def execute(args: argparse.Namespace) -> int:
     if not mode.good:
         return 1
     show_facts("Deliberate mistakes", ((name, outcome.text) for name, outcome in outcomes.items()))
-    if alias.good:
-        show_facts("Before you choose mode=alias", ALIAS_NOTES, wrap=True)
+    if "alias" in (mode.text, *(process.mode for process in processes)):
+        show_facts("What mode=alias changes", ALIAS_NOTES, wrap=True)
     if missed:
         show(f"{missed} of {len(outcomes)} mistakes got through in mode {mode.text}.")
     else:
@@ -153,4 +159,6 @@ def execute(args: argparse.Namespace) -> int:
     for process in processes:
         if not process.protected:
             show(one_line(f"Process {process.pid} is {process.verdict}"))
+        elif process.caveats:
+            show(f"Process {process.pid} is protected, within the caveats above.")
     return int(not good)

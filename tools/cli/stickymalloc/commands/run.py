@@ -5,15 +5,14 @@ Settings given here override those in STICKYMALLOC_OPTIONS and the configuration
 """
 
 import argparse
-import errno
 import os
-import signal
+from pathlib import Path
 
 from stickymalloc import launch
-from stickymalloc.errors import CommandError, warn
+from stickymalloc.errors import one_line, printable, say, warn
 from stickymalloc.options_help import OPTIONS_HELP
 
-PATH_KEYS = ("policy", "report_dir")
+PATH_KEYS = ("policy", "report_dir", "profile")
 
 
 def mode(text: str) -> str:
@@ -49,6 +48,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     launch.add_program_argument(parser)
 
 
+def is_text(program: Path) -> bool:
+    """A script without a first line is the shell's, as it is for execvp."""
+    try:
+        with program.open("rb") as stream:
+            return b"\0" not in stream.read(256)
+    except OSError:
+        return False
+
+
 def execute(args: argparse.Namespace) -> int:
     words = launch.program_of(args)
     settings: list[str] = args.settings
@@ -60,20 +68,15 @@ def execute(args: argparse.Namespace) -> int:
     program = launch.find_program(words[0])
     if obstacle := launch.preload_obstacle(program, args.library):
         warn(obstacle)
+    else:
+        for caveat in launch.outside_our_heap(program, words, environment):
+            say(f"note: {caveat}")
 
-    # Python ignores these two for itself, and an ignored signal would outlive the exec.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
     path = str(program) if program.parent.name or program.is_absolute() else f"./{program}"
-    try:
-        try:
-            os.execve(path, words, environment)
-        except OSError as error:
-            if error.errno != errno.ENOEXEC or b"\0" in program.read_bytes()[:256]:
-                raise
-            # A script without a first line is the shell's, as it is for execvp.
-            os.execve("/bin/sh", ["sh", path, *words[1:]], environment)
-    except FileNotFoundError as error:
-        raise CommandError(f"cannot run {program}: its interpreter is missing", 127) from error
-    except OSError as error:
-        raise CommandError(f"cannot run {program}: {error.strerror}", 126) from error
+    variables = environment["LD_PRELOAD"], environment.get(launch.OPTIONS, "")
+    shell = "/bin/sh" if is_text(program) else ""
+    plan = [*variables, path, one_line(printable(path)), str(len(words)), shell]
+    with open(launch.plan_descriptor, "wb") as stream:
+        stream.write(b"".join(os.fsencode(entry) + b"\0" for entry in plan))
+    # If this process has the library too, its exit must add no counters or reports to the program's.
+    os._exit(0)
