@@ -23,12 +23,6 @@ struct GnuHash {
   const uint32_t* words;
 };
 
-uint32_t hash_of(const char* name) {
-  uint32_t hash = 5381;
-  for (; *name != '\0'; name++) hash = (hash * 33) + static_cast<uint8_t>(*name);
-  return hash;
-}
-
 void* run_resolver(uintptr_t resolver) {
 #if defined(__aarch64__)
   const __ifunc_arg_t features{sizeof features, getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
@@ -63,7 +57,7 @@ bool SymbolTable::defines(size_t index, const char* wanted) const {
          same_name(name(symbols_[index]), wanted);
 }
 
-Elf64_Sym* SymbolTable::find(const char* name) const {
+Elf64_Sym* SymbolTable::find(const char* name, uint32_t hash) const {
   if (gnu_hash_ == nullptr) {
     for (size_t index = all().size(); index-- > 0;) {
       if (defines(index, name)) return &symbols_[index];
@@ -72,7 +66,6 @@ Elf64_Sym* SymbolTable::find(const char* name) const {
   }
   const GnuHash table(gnu_hash_);
   if (table.buckets.empty()) return nullptr;
-  const uint32_t hash = hash_of(name);
   for (uint32_t index = table.buckets[hash % table.buckets.size()]; index != 0; index++) {
     if ((table.words[index] | 1) == (hash | 1) && defines(index, name)) return &symbols_[index];
     if ((table.words[index] & 1) != 0) break;

@@ -10,12 +10,19 @@
 
 namespace sticky::os {
 
+constexpr uint32_t gnu_hash_of(const char* name) {
+  uint32_t hash = 5381;
+  for (; *name != '\0'; name++) hash = (hash * 33) + static_cast<uint8_t>(*name);
+  return hash;
+}
+
 class SymbolTable {
  public:
   explicit SymbolTable(const link_map& module);
 
   // The default version of a symbol that this module defines, or null.
-  [[nodiscard]] Elf64_Sym* find(const char* name) const;
+  [[nodiscard]] Elf64_Sym* find(const char* name) const { return find(name, gnu_hash_of(name)); }
+  [[nodiscard]] Elf64_Sym* find(const char* name, uint32_t hash) const;
   // Runs the resolver if the symbol is an indirect function.
   [[nodiscard]] void* address(const Elf64_Sym& symbol) const;
   [[nodiscard]] const char* name(const Elf64_Sym& symbol) const {
