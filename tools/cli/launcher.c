@@ -33,8 +33,8 @@ static int is_ignored(int number) {
 static _Noreturn void become_python(int count, char** words, int plan) {
   char* const self = realpath((const char*)getauxval(AT_EXECFN), NULL);
   if (self == NULL) fail("cannot find the command's own file");
-  const char* const here = dirname(self);
-  enum { kFront = 6 };
+  const char* const here = dirname(strdupa(self));
+  enum { kFront = 7 };
   char** const all = (char**)calloc(kFront + count + 1, sizeof *all);
   if (all == NULL || asprintf(&all[2], "%s/%s", here, STICKY_START) < 0 ||
       asprintf(&all[3], "%s/%s", here, STICKY_LIBDIR) < 0 ||
@@ -45,6 +45,7 @@ static _Noreturn void become_python(int count, char** words, int plan) {
   /* -I and -S: the PYTHON* variables are meant for the program that is run. -B: write nothing. */
   all[1] = "-IBS";
   all[4] = STICKY_VERSION;
+  all[6] = self;
   for (int i = 1; i < count; i++) all[kFront + i - 1] = words[i];
   execv(all[0], all);
   fail(STICKY_PYTHON);

@@ -11,7 +11,8 @@ from stickymalloc.main import main
 
 libdir, version = Path(sys.argv[1]).resolve(), sys.argv[2]
 launch.plan_descriptor, *ignored = map(int, sys.argv[3].split(","))
-del sys.argv[1:4]
+launch.launcher = sys.argv[4]
+del sys.argv[1:5]
 reader.program = libdir / "stickymalloc/reader"
 for number, is_ignored in zip((signal.SIGPIPE, signal.SIGXFSZ), ignored, strict=True):
     launch.callers_actions[number] = signal.SIG_IGN if is_ignored else signal.SIG_DFL

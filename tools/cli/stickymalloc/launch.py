@@ -17,7 +17,8 @@ OPTIONS = "STICKYMALLOC_OPTIONS"
 MODES = ("auto", "redzone", "mte", "alias", "targeted", "off")
 # The loader splits LD_PRELOAD at blanks and colons, expands dollars, and has no way to quote.
 UNQUOTABLE = re.compile(r"[ :$]")
-# Where `run` writes its plan for launcher.c. start.py sets it.
+# start.py sets these: the command's own file, and where `run` writes its plan for that.
+launcher = ""
 plan_descriptor = -1
 # What the caller had set for the signals whose action differs in this process. start.py fills it.
 callers_actions: dict[signal.Signals, signal.Handlers] = {}
@@ -46,6 +47,10 @@ def program_of(args: argparse.Namespace) -> list[str]:
 def path_option(key: str, path: Path | str) -> str:
     """A setting that still names the same file after the program has changed directory."""
     return key + "=" + str(Path(path).absolute()).replace(":", "\\:")
+
+
+def split_options(options: str) -> list[str]:
+    return [setting for setting in re.split(r"(?<!\\):", options) if setting.strip()]
 
 
 def join_options(settings: Iterable[str]) -> str:

@@ -64,6 +64,11 @@ def execute(args: argparse.Namespace) -> int:
         settings.append(f"mode={args.mode}")
     if args.policy is not None:
         settings.append(launch.path_option("policy", args.policy))
+    if launch.plan_descriptor < 0:
+        # A child of another command, such as `check`, has no launcher waiting, and so becomes one.
+        launch.restore_signals()
+        again = ["stickymalloc", "run", *(f"--option={each}" for each in settings), "--", *words]
+        os.execve(launch.launcher, again, launch.original_environment())
     environment = launch.preload_environment(args.library, settings)
     program = launch.find_program(words[0])
     if obstacle := launch.preload_obstacle(program, args.library):
