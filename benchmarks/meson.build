@@ -2,7 +2,7 @@
 # -fno-builtin keeps the calls that are to be measured.
 benchmark_args = ['-fno-builtin', '-U_FORTIFY_SOURCE', '-D_GNU_SOURCE']
 
-foreach name : ['fork_cost', 'pointer_chase', 'scaling', 'startup']
+foreach name : ['fork_cost', 'pattern', 'pause', 'pointer_chase', 'scaling', 'startup']
   executable(name, 'probes' / name + '.c', c_args: benchmark_args, dependencies: dependency('threads'))
 endforeach
 
@@ -19,7 +19,7 @@ if google_benchmark.found()
   executable(
     'micro',
     'probes/micro.cpp',
-    cpp_args: benchmark_args,
+    cpp_args: benchmark_args + ['-O3'],  # vector loops, as array libraries have
     dependencies: [google_benchmark, dependency('threads')],
   )
 endif

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -59,14 +59,16 @@ def find_program(name: str, package: str) -> str:
     return path
 
 
-def _check_status(command: Command, status: int, stderr: bytes) -> None:
-    if status != 0:
+def _check_status(
+    command: Command, status: int, stderr: bytes, good: Container[int] = (0,)
+) -> None:
+    if status not in good:
         detail = stderr.decode(errors="replace")[-2000:]
         raise BenchmarkError(f"{shlex.join(command.words())} ended with status {status}\n{detail}")
 
 
-def run(command: Command) -> Run:
-    """Runs the command once. It must exit with 0."""
+def run(command: Command, statuses: Container[int] = (0,)) -> Run:
+    """Runs the command once. It must exit with one of the statuses."""
     # A child's peak RSS starts at that of the process that made it, so a small one has to.
     gnu_time = find_program("time", "time")
     with (
@@ -77,7 +79,7 @@ def run(command: Command) -> Run:
         limit = ["timeout", "--foreground", str(TIMEOUT_SECONDS)]
         start = time.perf_counter()
         status = subprocess.call(
-            [gnu_time, "-f", "%M", "-o", peak.name, *limit, *command.words()],
+            [gnu_time, "-q", "-f", "%M", "-o", peak.name, *limit, *command.words()],
             env=BASE_ENVIRONMENT,
             cwd=command.cwd,
             stdin=subprocess.DEVNULL,
@@ -88,7 +90,7 @@ def run(command: Command) -> Run:
         stdout.seek(0)
         stderr.seek(0)
         errors = stderr.read()
-        _check_status(command, status, errors)
+        _check_status(command, status, errors, statuses)
         return Run(seconds, int(peak.read()) * KIB, stdout.read(), errors)
 
 

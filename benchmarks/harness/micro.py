@@ -1,7 +1,6 @@
-"""Microbenchmarks, and the cost of starting a process."""
+"""Microbenchmarks."""
 
 import json
-import statistics
 
 from harness import tables
 from harness.figures import Figures, probe
@@ -18,6 +17,8 @@ GROUPS = {
     "threads": "cross-thread frees",
     "crowd": "malloc and free among many threads",
     "realloc": "realloc growth",
+    "text": "a text built by realloc",
+    "temporaries": "array temporaries",
     "memcpy": "memcpy",
 }
 SECONDS_EACH = 0.02
@@ -41,22 +42,3 @@ def measure(settings: Settings) -> None:
         )
         commands = settings.under_each(Command([settings.built("micro"), *arguments]))
         tables.print_ratios(GROUPS[group], probe(commands, settings.rounds, _parse), tables.seconds)
-
-
-def measure_startup(settings: Settings) -> None:
-    launcher = (settings.built("startup"), settings.scaled(100))
-    commands = {
-        label: Command([*launcher, *(f"{key}={value}" for key, value in env.items())])
-        for label, env in settings.allocators.items()
-    }
-    series = probe(commands, settings.rounds)
-    rows = []
-    for name, unit in (("time", tables.seconds), ("peak RSS", tables.mebibytes)):
-        baseline, *others = series[name].values()
-        extras = (
-            statistics.median(value - base for value, base in zip(values, baseline, strict=True))
-            for values in others
-        )
-        cells = (("+" if extra >= 0 else "") + unit(extra) for extra in extras)
-        rows.append([name, unit(statistics.median(baseline)), *cells])
-    tables.print_table(["/bin/true", *commands], rows)

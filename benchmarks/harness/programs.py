@@ -11,7 +11,7 @@ from harness.measure import Command, Run, compare, find_program, interleave, pea
 from harness.settings import Settings, progress
 from harness.workloads import PROGRAMS, workload
 
-PSS_ROUNDS = 2
+Runs = dict[str, list[Run]]
 
 
 def _commands(settings: Settings) -> dict[str, dict[str, Command]]:
@@ -21,33 +21,33 @@ def _commands(settings: Settings) -> dict[str, dict[str, Command]]:
     }
 
 
-def _peaks_by_pss(commands: dict[str, Command], rounds: int) -> dict[str, list[float]]:
-    return interleave(commands, rounds, lambda label: peak_pss(commands[label]))
+def column(runs: dict[str, Runs], field: str) -> tables.Samples:
+    return {
+        name: {label: [getattr(one, field) for one in taken] for label, taken in row.items()}
+        for name, row in runs.items()
+    }
 
 
 def measure(settings: Settings) -> tables.Samples:
     """Prints the tables, and returns the times."""
     commands = _commands(settings)
-    runs: dict[str, dict[str, list[Run]]] = {}
+    runs: dict[str, Runs] = {}
     for name, each in commands.items():
         progress(name)
         runs[name] = compare(each, settings.rounds)
 
-    def column(field: str) -> tables.Samples:
-        return {
-            name: {label: [getattr(one, field) for one in taken] for label, taken in row.items()}
-            for name, row in runs.items()
-        }
-
-    times = column("seconds")
+    times = column(runs, "seconds")
     tables.print_ratios("time", times, tables.seconds)
     if "mimalloc" in list(settings.allocators)[1:]:
         means = [str(tables.mean_ratio(times, label, "mimalloc")) for label in settings.allocators]
         tables.print_table(["time against mimalloc", *settings.allocators], [["mean", *means]])
-    tables.print_ratios("peak RSS", column("peak_bytes"), tables.mebibytes)
-    if any(map(uses_aliases, settings.allocators.values())):
-        rounds = min(settings.rounds, PSS_ROUNDS)
-        peaks = {name: _peaks_by_pss(each, rounds) for name, each in commands.items()}
+    tables.print_ratios("peak RSS", column(runs, "peak_bytes"), tables.mebibytes)
+    baseline = next(iter(settings.allocators))
+    if aliased := [label for label, env in settings.allocators.items() if uses_aliases(env)]:
+        peaks = {
+            name: {label: [peak_pss(each[label])] for label in (baseline, *aliased)}
+            for name, each in commands.items()
+        }
         tables.print_ratios("peak Pss + page tables", peaks, tables.mebibytes)
     return times
 

@@ -123,6 +123,27 @@ void grow(benchmark::State& state) {
   count_items(state, calls);
 }
 
+// A process that has lived a while has freed some large block, after which glibc keeps the smaller.
+void age_the_heap() { std::free(touched(16 * kMiB)); }
+
+void text(benchmark::State& state) {
+  age_the_heap();
+  grow<4 * kKiB>(state);
+}
+
+// As an array library computes `a - 1`: into a new array, which is soon dropped.
+void temporary(benchmark::State& state) {
+  age_the_heap();
+  const std::vector<double> operand(size_of(state) / sizeof(double), 2);
+  for ([[maybe_unused]] auto step : state) {
+    auto* const result = static_cast<double*>(checked(std::malloc(size_of(state))));
+    for (size_t i = 0; i < operand.size(); i++) result[i] = operand[i] - 1;
+    benchmark::DoNotOptimize(result);
+    std::free(result);
+  }
+  count_items(state, 1);
+}
+
 void* barely_used_zeroes(size_t size) {
   void* block = checked(std::calloc(1, size));
   static_cast<volatile char*>(block)[size / 2] = 1;
@@ -195,6 +216,8 @@ int main(int argc, char** argv) {
   add("realloc/by-16", grow<16>, {64 * kKiB});
   add("realloc/by-4096", grow<4 * kKiB>, {16 * kMiB});
   add("realloc/doubling", grow<0>, {4 * kKiB, 16 * kMiB});
+  add("text/by-4096", text, {1'000'000});
+  add("temporaries/subtraction", temporary, {320'000, 640'000, 1'000'000});
   add("memcpy/heap", copy, {8, 64, 512, 4 * kKiB});
 
   benchmark::Initialize(&argc, argv);

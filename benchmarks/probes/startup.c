@@ -1,5 +1,6 @@
-/* startup COUNT [KEY=VALUE...]: the median time and peak RSS of /bin/true in that environment. */
-#include <sys/resource.h>
+/* startup COUNT [KEY=VALUE...] /PROGRAM [ARGUMENT...]: its median time in that environment. */
+#include <fcntl.h>
+#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,31 +11,28 @@ static int ascending(const void* left, const void* right) {
   return (difference > 0) - (difference < 0);
 }
 
-static double median(double* values, size_t count) {
-  qsort(values, count, sizeof *values, ascending);
-  return values[count / 2];
-}
-
 int main(int argc, char** argv) {
-  require(argc >= 2, "usage: startup COUNT [KEY=VALUE...]");
+  int first = 2;
+  while (first < argc && argv[first][0] != '/') first++;
+  require(first < argc, "usage: startup COUNT [KEY=VALUE...] /PROGRAM [ARGUMENT...]");
   const size_t count = parse_count(argv[1]);
+  char** environment = (char**)map_table((size_t)first * sizeof(char*));
+  for (int i = 2; i < first; i++) environment[i - 2] = argv[i];
+  posix_spawn_file_actions_t quiet;
+  posix_spawn_file_actions_init(&quiet);
+  posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+
   double* times = map_table(count * sizeof *times);
-  double* peaks = map_table(count * sizeof *peaks);
   for (size_t i = 0; i < count; i++) {
     const double start = now();
-    /* After vfork, the child's peak RSS would start at this program's. */
-    const pid_t child = fork();
-    if (child == 0) {
-      execle("/bin/true", "true", NULL, argv + 2);
-      _exit(1);
-    }
+    pid_t child = 0;
     int status = 0;
-    struct rusage usage;
-    require(child > 0 && wait4(child, &status, 0, &usage) == child && status == 0, "/bin/true");
+    require(posix_spawn(&child, argv[first], &quiet, NULL, argv + first, environment) == 0 &&
+                waitpid(child, &status, 0) == child && status == 0,
+            argv[first]);
     times[i] = now() - start;
-    peaks[i] = (double)usage.ru_maxrss * 1024;
   }
-  print_figure("time", median(times, count));
-  print_figure("peak RSS", median(peaks, count));
+  qsort(times, count, sizeof *times, ascending);
+  print_figure("time", times[count / 2]);
   return 0;
 }

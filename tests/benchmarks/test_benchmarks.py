@@ -22,7 +22,7 @@ RATIO = r"\d+\.\d\dx"
 def build(session_dir):
     def make(folder: Path):
         run("meson", "setup", folder, ROOT, "-Dbenchmarks=true", "-Dplugin=disabled").check()
-        probes = ("micro", "startup", "scaling", "fork_cost", "pointer_chase")
+        probes = ("micro", "startup", "scaling", "fork_cost", "pointer_chase", "pattern", "pause")
         run("ninja", "-C", folder, *(f"benchmarks/{name}" for name in probes), timeout=600).check()
 
     return make_once(session_dir / "benchmarks", make)
@@ -56,7 +56,10 @@ def test_real_programs_agree_under_every_allocator(benchmark):
     [
         (["instructions", "--only", "lua"], "lua"),
         (["micro"], "heap/64"),
-        (["startup"], "peak RSS"),
+        (["startup"], "make"),
+        (["startup", "--only", "memory"], "cat"),
+        (["sweep", "--only", "1GiB"], "10 MiB"),
+        (["sweep", "--only", "node,java"], "java"),
         (["scaling"], "200 threads"),
         (["servers"], "nginx gzip"),
         (["alias"], "2048 KiB"),
@@ -67,6 +70,26 @@ def test_subcommand(benchmark, build, arguments, name):
     cells = row(benchmark(*arguments, "--build", build, "-a", "glibc", "-a", "sticky"), name)
     assert len(cells) == 2
     assert all(re.search(r"\d", cell) for cell in cells)
+
+
+def test_patterns_compute_the_same_under_each_allocator(benchmark, build):
+    result = benchmark("patterns", "--build", build, "--count", 20)
+    for column in (0, 1):
+        names = ("median", "90th percentile", "worst")
+        figures = [float(row(result, f"time, {name}")[column][:-1]) for name in names]
+        assert 0 < figures[0] <= figures[1] <= figures[2]
+    assert row(result, "sticky")[0].startswith("seed ")
+
+
+def test_the_cost_of_a_profile(benchmark):
+    assert re.fullmatch(RATIO, row(benchmark("profile", "--only", "lua"), "lua")[1])
+
+
+def test_check_beside_memcheck(native):
+    quick = ("--prefix", native.prefix, "--only", "lua", "--size", "0.002")
+    result = run(BENCHMARKS / "run", "check", *quick)
+    assert all(re.fullmatch(RATIO, cell) for cell in row(result, "lua")[1:])
+    assert result.stdout.endswith("| lua | 0 | 0 |\n\n")
 
 
 def test_chart_of_a_library_given_by_path(benchmark, library, tmp_path):
