@@ -138,7 +138,7 @@ def without_repeats(readings: list[Reading]) -> list[Report]:
 
 
 def lines_of_interest(text: str) -> Iterator[tuple[int, str, str]]:
-    """With their numbers, and what a logger has put before. The others cost no step of their own."""
+    """With their numbers, and what a logger has put in front. Other lines cost no step."""
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") + "\n"
     text = COLOUR.sub("", text).replace("\xa0", " ")
     number, end = 0, 0

@@ -182,7 +182,9 @@ def show_paragraph(lines: Iterable[str]) -> None:
 def show_reports(reports: list[Report], symbols: list[Path]) -> None:
     groups = grouped(reports)
     shown = map(fullest, groups)
-    locations = locate((f for r in shown for f in (*r.stack, *r.allocated_at, *r.freed_at)), symbols)
+    locations = locate(
+        (f for r in shown for f in (*r.stack, *r.allocated_at, *r.freed_at)), symbols
+    )
     for group in sorted(groups, key=importance, reverse=True):
         show_paragraph(describe(group, locations))
     print(f"{len(reports)} report{'s' * (len(reports) > 1)}, {len(groups)} distinct")
