@@ -12,8 +12,15 @@ namespace {
 
 using report::Kind;
 
-bool find_global(uintptr_t pointer, heap::Object& object) {
-  return runtime::may_touch_globals(pointer, 1) && runtime::find_global(pointer, object);
+STICKY_NOINLINE size_t room_in_general(uintptr_t pointer, size_t wanted, Access access) {
+  if (!checks_are_on()) return kUnbounded;
+  const size_t bytes = heap::remaining(pointer);
+  if (bytes == heap::kNotOurs) return runtime::room_in_global(pointer).value_or(kUnbounded);
+  if (wanted != 0) heap::log_if_tolerated(pointer, 0, access, nullptr);
+  if (!access::in_use()) return bytes;
+  const size_t asked = std::min(bytes, wanted);
+  const size_t permitted = access::permitted(pointer, asked, access == Access::write);
+  return permitted < asked ? permitted : bytes;
 }
 
 Kind underflow_of(report::Storage storage) {
@@ -29,7 +36,7 @@ bool report_if_running_in(uintptr_t pointer, size_t size, Access access, const c
     return false;
   }
   heap::Object object;
-  if (!find_object(last, object)) return false;
+  if (!runtime::find_object(last, object)) return false;
   report::raise({.kind = underflow_of(object.storage),
                  .access = access,
                  .address = pointer,
@@ -39,24 +46,8 @@ bool report_if_running_in(uintptr_t pointer, size_t size, Access access, const c
   return true;
 }
 
-}  // namespace
-
-bool find_object(uintptr_t pointer, heap::Object& object) {
-  return heap::find(pointer, object) || find_global(pointer, object);
-}
-
-size_t room_in_general(uintptr_t pointer, size_t wanted, Access access) {
-  if (!checks_are_on()) return kUnbounded;
-  const size_t bytes = heap::remaining(pointer);
-  if (bytes == heap::kNotOurs) return runtime::room_in_global(pointer).value_or(kUnbounded);
-  if (wanted != 0) heap::log_if_tolerated(pointer, 0, access, nullptr);
-  if (!access::in_use()) return bytes;
-  const size_t asked = std::min(bytes, wanted);
-  const size_t permitted = access::permitted(pointer, asked, access == Access::write);
-  return permitted < asked ? permitted : bytes;
-}
-
-size_t check_in_general(const void* pointer, size_t size, Access access, const char* call) {
+STICKY_NOINLINE size_t check_in_general(const void* pointer, size_t size, Access access,
+                                        const char* call) {
   if (size == 0 || (only_permissions_detour() && is_plainly_permitted(pointer, size, access)))
     return size;
   // A crash report, such as Redis's, may copy whole mappings.
@@ -71,17 +62,26 @@ size_t check_in_general(const void* pointer, size_t size, Access access, const c
   return allowed;
 }
 
+}  // namespace
+
+size_t room(const void* pointer, size_t wanted, Access access) {
+  const uintptr_t address = address_of(pointer);
+  const size_t bytes = STICKY_UNLIKELY(must_detour()) ? 0 : heap::remaining_if_simple(address);
+  const bool is_known =
+      bytes != 0 && (bytes != heap::kNotOurs || !runtime::may_touch_globals(address, 1));
+  return STICKY_LIKELY(is_known) ? bytes : room_in_general(address, wanted, access);
+}
+
+size_t check(const void* pointer, size_t size, Access access, const char* call) {
+  if (STICKY_LIKELY(!must_detour()) && STICKY_LIKELY(plainly_fits(pointer, size))) return size;
+  return check_in_general(pointer, size, access, call);
+}
+
 void report_excess(const void* pointer, size_t size, Access access, const char* call) {
   const uintptr_t start = address_of(pointer);
   if (access::in_use() && !access::check_range(start, size, access == Access::write, call)) return;
   report::Fault fault{.kind = Kind::heap_overflow, .address = start, .length = size};
-  heap::Object global;
-  if (!heap::diagnose(start, size, fault) && find_global(start, global)) {
-    const bool before = start < global.start;
-    fault.kind = before ? Kind::global_underflow : Kind::global_overflow;
-    fault.address = before ? start : std::max(start, global.start + global.size);
-    fault.subject = global;
-  }
+  runtime::diagnose(start, size, fault);
   fault.access = access;
   fault.found_by = call;
   report::raise(fault);

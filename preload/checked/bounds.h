@@ -25,10 +25,6 @@ STICKY_INLINE bool must_detour() {
   return config::has_libc_detour(libc_unknown, checks_off, permissions);
 }
 
-STICKY_INLINE bool libc_is_known() {
-  return !config::has_libc_detour(config::Detour::libc_unknown);
-}
-
 // Memory that is not ours stays so at least to the end of the map's unit.
 STICKY_INLINE bool stays_foreign(uintptr_t address, size_t size) {
   return size <= heap::kUnit - (address % heap::kUnit) &&
@@ -57,32 +53,17 @@ STICKY_INLINE bool is_plainly_permitted(const void* pointer, size_t size, Access
          access::plainly_allowed(address, size, access == Access::write);
 }
 
-// The object, live or freed, whose slot or guards hold this address: on the heap or a global.
-bool find_object(uintptr_t pointer, heap::Object& object);
-
-size_t room_in_general(uintptr_t pointer, size_t wanted, Access access);
-size_t check_in_general(const void* pointer, size_t size, Access access, const char* call);
-
 // The bytes that may be accessed at `pointer`. Only the first `wanted` are vouched for.
-STICKY_INLINE size_t room(const void* pointer, size_t wanted, Access access) {
-  const size_t bytes =
-      STICKY_UNLIKELY(must_detour()) ? 0 : heap::remaining_if_simple(address_of(pointer));
-  const bool is_known = bytes != 0 && (bytes != heap::kNotOurs ||
-                                       !runtime::may_touch_globals(address_of(pointer), 1));
-  return STICKY_LIKELY(is_known) ? bytes : room_in_general(address_of(pointer), wanted, access);
-}
+size_t room(const void* pointer, size_t wanted, Access access);
+
+// Checks an access of exactly `size` bytes. Returns how many of them the call may go on with.
+size_t check(const void* pointer, size_t size, Access access, const char* call);
 
 // Reports an access that needs more room than there is. Returns only under on_error=log.
 STICKY_COLD void report_excess(const void* pointer, size_t size, Access access, const char* call);
 
 // Reports, and returns true, if `pointer` is into a freed object. For input calls, which may block.
 STICKY_COLD bool report_if_freed(const void* pointer, size_t size, const char* call);
-
-// Checks an access of exactly `size` bytes. Returns how many of them the call may go on with.
-STICKY_INLINE size_t check(const void* pointer, size_t size, Access access, const char* call) {
-  if (STICKY_LIKELY(!must_detour()) && STICKY_LIKELY(plainly_fits(pointer, size))) return size;
-  return check_in_general(pointer, size, access, call);
-}
 
 // The size of `count` characters, or SIZE_MAX if that is more.
 template <typename Char>
@@ -109,13 +90,13 @@ STICKY_INLINE size_t check_count(const Char* pointer, size_t count, Access acces
 // False if the access was reported.
 template <typename Item>
 STICKY_INLINE bool fits(const Item* items, size_t count, Access access, const char* call) {
-  return check_count(items, count, access, call) == count;
+  return check(items, bytes_of<Item>(count), access, call) == bytes_of<Item>(count);
 }
 
 // The same for a call's lesser arguments, each of which points to one item or is null. An item that
 // is not const counts as written.
 template <typename... Item>
-STICKY_INLINE bool all_fit(const char* call, Item*... items) {
+STICKY_NOINLINE bool all_fit(const char* call, Item*... items) {
   return (fits(items, 1, std::is_const_v<Item> ? Access::read : Access::write, call) && ...);
 }
 

@@ -17,12 +17,57 @@ namespace {
 constexpr size_t kDateSize = 26;                       // of asctime
 [[maybe_unused]] constexpr size_t kMostEntropy = 256;  // getentropy refuses more
 
+// How to learn what a call has stored.
+enum class Stored : uint8_t {
+  counted,  // its result is the number of items
+  text,     // by looking: it ends in a terminator, or in an error that leaves a part behind
+  both,     // the larger of the two
+};
+
+struct Filling {
+  Stored stored;
+  uint8_t item_size;
+  int8_t refusal;  // the result of a call that fails
+};
+
+// `run(to, bound)` makes a call that stores at most `bound` items.
+STICKY_NOINLINE intptr_t fill_items(const char* call, void* to, size_t bound, Filling how,
+                                    Callback<intptr_t(void*, size_t)> run) {
+  const auto fail = [=](int error) { return errno = error, how.refusal; };
+  size_t size = 0;
+  if (__builtin_mul_overflow(bound, how.item_size, &size)) size = SIZE_MAX;
+  const size_t allowed = room(to, size, Access::write);
+  if (is_direct(to, size, allowed)) return run(to, bound);
+  if (allowed == 0 && report_if_freed(to, how.item_size, call)) return fail(EFAULT);
+  Scratch scratch(to, allowed - (allowed % how.item_size), size);
+  if (!scratch) return fail(ENOMEM);
+  if (how.stored != Stored::counted) scratch.imitate();
+  bound = scratch.size() / how.item_size;
+  const intptr_t result = run(scratch.get(), bound);
+  const size_t counted = how.stored != Stored::text && result > 0 ? result : 0;
+  if (!scratch.deliver(std::max(scratch.changed(), std::min(counted, bound) * how.item_size), call))
+    return fail(EFAULT);
+  return result == reinterpret_cast<intptr_t>(scratch.get()) ? address_of(to) : result;
+}
+
+// The same in the call's own types. A negative bound is passed on as it is.
+template <Stored kStored, typename Item, typename Bound, typename Run>
+STICKY_INLINE auto fill(const char* call, Item* to, Bound bound, Run run) {
+  using Result = decltype(run(to, bound));
+  const auto run_in_words = [=](void* place, size_t most) {
+    return (intptr_t)run(static_cast<Item*>(place), std::min(bound, static_cast<Bound>(most)));
+  };
+  constexpr Filling kHow{kStored, sizeof(Item), std::is_pointer_v<Result> ? 0 : -1};
+  return (Result)fill_items(call, to, std::max<Bound>(bound, 0), kHow, run_in_words);
+}
+
 // For calls that give 0, not -1, when the text does not fit.
 size_t zero_if_refused(size_t result) { return result == SIZE_MAX ? 0 : result; }
 
 // Checks as much of a source, of at most `limit` characters, as surely goes into `bound` items.
 template <typename Char>
-bool check_source(const Char* from, size_t limit, const void* to, size_t bound, const char* call) {
+STICKY_NOINLINE bool check_source(const Char* from, size_t limit, const void* to, size_t bound,
+                                  const char* call) {
   if (sizeof(Char) > 1) bound /= kLongestCharacter;
   return check_string(from, call, to != nullptr ? std::min(limit, bound) : limit);
 }
@@ -36,15 +81,8 @@ size_t checked_items(void* items, size_t count, size_t size, const char* call) {
 
 size_t address_size(int family) { return family == AF_INET ? 4 : family == AF_INET6 ? 16 : 0; }
 
-template <typename Libc>
-int parse_address(const char* call, Libc libc, int family, const char* from, char* to) {
-  char address[16];
-  const int result = libc(family, from, address);
-  const size_t size = result == 1 ? address_size(family) : 0;
-  if (!fits(to, size, Access::write, call)) return refuse<int>();
-  kMemmove(to, address, size);
-  return result;
-}
+// The result of inet_pton, as the number of bytes that it has stored.
+int address_if(int family, int result) { return result == 1 ? address_size(family) : result; }
 
 // How much of the input counts is known only afterwards.
 template <typename Libc>
@@ -131,12 +169,14 @@ GIVES_TERMINAL(ptsname_r)
 GIVES_ATTRIBUTES(, const char*)
 GIVES_ATTRIBUTES(l, const char*)
 GIVES_ATTRIBUTES(f, int)
-STICKY_CHECKED(int, inet_pton, (int family, const char* from, char* to),
-               check_string(from, call) ? parse_address(call, libc, family, from, to)
-                                        : refuse<int>())
-STICKY_CHECKED(const char*, inet_ntop, (int family, const char* from, char* to, socklen_t bound),
-               FILLS_IF(fits(from, address_size(family), Access::read, call), char*, text, bound,
-                        libc(family, from, to, bound)))
+STICKY_FORTIFIED(int, inet_pton, (int family, const char* from, char* to), address_size(family),
+                 std::min(FILLS_FROM(int, counted, address_size(family),
+                                     address_if(family, libc(family, from, to))),
+                          1))
+STICKY_FORTIFIED(const char*, inet_ntop, (int family, const char* from, char* to, socklen_t bound),
+                 bound,
+                 FILLS_IF(fits(from, address_size(family), Access::read, call), char*, text, bound,
+                          libc(family, from, to, bound)))
 STICKY_FORTIFIED(int, getgroups, (int bound, gid_t* to), std::max(bound, 0) * sizeof(gid_t),
                  FILLS(counted, bound, libc(bound, to)))
 STICKY_CHECKED(ssize_t, getrandom, (char* to, size_t bound, unsigned flags),
@@ -195,15 +235,15 @@ STICKY_CHECKED(void, qsort_r,
                (void* items, size_t count, size_t size, void* compare, void* context),
                libc(items, checked_items(items, count, size, call), size, compare, context))
 
-// glibc's own twins know what a character needs, so the capacity stays with them.
-STICKY_DEFINE(size_t, __wcrtomb_chk, char* to, wchar_t letter, void* state, size_t capacity) {
-  const char* const call = "wcrtomb";
-  return FILLS(counted, MB_LEN_MAX, STICKY_NEXT(__wcrtomb_chk)(to, letter, state, capacity));
-}
-STICKY_DEFINE(int, __wctomb_chk, char* to, wchar_t letter, size_t capacity) {
-  const char* const call = "wctomb";
-  return FILLS(counted, MB_LEN_MAX, STICKY_NEXT(__wctomb_chk)(to, letter, capacity));
-}
+// glibc's own twins know what these need, so the capacity stays with them.
+STICKY_CHECKED_AS("getwd", char*, __getwd_chk, (char* to, size_t capacity),
+                  FILLS(text, capacity, libc(to, bound)))
+STICKY_CHECKED_AS("wcrtomb", size_t, __wcrtomb_chk,
+                  (char* to, wchar_t letter, mbstate_t* state, size_t capacity),
+                  FILLS_IF(all_fit(call, state), size_t, counted, MB_LEN_MAX,
+                           libc(to, letter, state, capacity)))
+STICKY_CHECKED_AS("wctomb", int, __wctomb_chk, (char* to, wchar_t letter, size_t capacity),
+                  FILLS(counted, MB_LEN_MAX, libc(to, letter, capacity)))
 #endif
 
 }  // namespace sticky::checked

@@ -5,9 +5,9 @@
 // some drivers serve each part as a read of its own, and sandboxes know nothing of it.
 #include <sys/socket.h>
 
+#include <optional>
+
 #include "io_vectors.h"
-#include "os/random.h"
-#include "scratch.h"
 
 namespace sticky::checked {
 namespace {
@@ -15,60 +15,36 @@ namespace {
 // The kernel refuses such a bound, or cuts it down by itself.
 constexpr size_t kAbsurdBound = size_t{1} << 48;
 
-// TCP takes MSG_TRUNC to mean that the data is thrown away and the buffer left alone. To ask for
-// the protocol is a system call that a sandbox may forbid, so the scratch memory is marked to tell.
-class DiscardMark {
- public:
-  DiscardMark(const Scratch& scratch, const void* buffer, size_t allowed)
-      : place_(scratch.get<char>() + allowed),
-        size_(std::min(sizeof mark_, scratch.size() - allowed)) {
-    kMemmove(scratch.get(), buffer, allowed);
-    kMemmove(place_, &mark_, size_);
-  }
-  [[nodiscard]] bool is_intact() const { return __builtin_memcmp(place_, &mark_, size_) == 0; }
-
- private:
-  uint64_t mark_ = os::random();
-  char* place_;
-  size_t size_;
-};
-
-// `transfer(buffer, size)` makes the call, which first fills `earlier` bytes of other buffers.
-// Under on_error=log the excess is dropped.
-template <typename Transfer>
+// The call first fills `earlier` bytes of other buffers. Under on_error=log the excess is dropped.
 STICKY_COLD ssize_t receive_generously(const char* call, void* buffer, size_t size, size_t allowed,
-                                       size_t earlier, int flags, Transfer transfer) {
+                                       size_t earlier, int flags, TransferBytes transfer) {
   if (allowed == 0 && earlier == 0 && report_if_freed(buffer, size, call)) return refuse<ssize_t>();
   Scratch scratch(buffer, allowed, size);
   if (!scratch) return allowed > 0 ? transfer(buffer, allowed) : refuse<ssize_t>(ENOMEM);
-  ssize_t result = 0;
-  if ((flags & MSG_TRUNC) != 0) {
-    const DiscardMark mark(scratch, buffer, allowed);
-    scratch.mark_used(allowed);
-    result = transfer(scratch.get(), size);
-    if (mark.is_intact()) size = allowed;
-  } else {
-    result = transfer(scratch.get(), size < kAbsurdBound ? scratch.size() : size);
-  }
+  // TCP takes MSG_TRUNC to mean that the data is thrown away and the buffer left alone. To ask for
+  // the protocol is a system call that a sandbox may forbid, so the scratch memory has to tell.
+  const bool may_discard = (flags & MSG_TRUNC) != 0;
+  if (may_discard) scratch.imitate();
+  const ssize_t result =
+      transfer(scratch.get(), may_discard || size >= kAbsurdBound ? size : scratch.size());
+  if (may_discard && scratch.changed() <= allowed) size = scratch.changed();
   if (result <= static_cast<ssize_t>(earlier)) return result;
   // With MSG_TRUNC the result is the length of the whole datagram.
   if (scratch.deliver(std::min(result - earlier, size), call)) return result;
   return earlier + allowed > 0 ? static_cast<ssize_t>(earlier + allowed) : refuse<ssize_t>();
 }
 
-template <typename Transfer>
-STICKY_INLINE ssize_t receive(const char* call, void* buffer, size_t size, int flags,
-                              Transfer transfer) {
+STICKY_NOINLINE ssize_t receive(const char* call, void* buffer, size_t size, int flags,
+                                TransferBytes transfer) {
   const size_t allowed = room(buffer, size, Access::write);
   if (is_direct(buffer, size, allowed)) return transfer(buffer, size);
   return receive_generously(call, buffer, size, std::min(allowed, size), 0, flags, transfer);
 }
 
-// `transfer(parts)` makes the call. Only an excess gets beyond the first part that is too long, so
-// that one alone needs scratch memory.
-template <typename Transfer>
-ssize_t receive_parts(const char* call, const iovec* list, size_t count, int flags,
-                      Transfer transfer) {
+// Only an excess gets beyond the first part that is too long, so that one alone needs scratch
+// memory.
+STICKY_NOINLINE ssize_t receive_parts(const char* call, const iovec* list, size_t count,
+                                      TransferParts transfer, int flags = 0) {
   const std::span<const iovec> parts = parts_of(list, count);
   if (!fits(list, parts.size(), Access::read, call)) return refuse<ssize_t>();
   const auto room_of = [](iovec part) { return room(part.iov_base, part.iov_len, Access::write); };
@@ -91,50 +67,76 @@ ssize_t receive_parts(const char* call, const iovec* list, size_t count, int fla
   return transfer_parts(list, count, Access::write, transfer);
 }
 
-// For a destination whose bound is passed in `*size`, where the call leaves the length that it has.
-// `run(to, size)` makes the call. Under on_error=log the data is cut to fit.
-template <typename Size, typename Run>
-auto receive_sized(const char* call, void* to, Size* size, Run run) {
-  using Result = decltype(run(to, size));
+// The destination of an address, an option or control messages, where the call states the length
+// that it has. Under on_error=log the data is cut to fit.
+class SizedValue {
+ public:
+  STICKY_NOINLINE SizedValue(void* to, size_t bound) : place_(to), bound_(bound) {
+    const size_t allowed = room(to, bound, Access::write);
+    if (is_direct(to, bound, allowed) || !scratch_.emplace(to, allowed, bound)) return;
+    scratch_->imitate();  // some socket options are read as well
+    place_ = scratch_->get();
+  }
+
+  [[nodiscard]] bool lacks_memory() const { return scratch_ && !*scratch_; }
+  [[nodiscard]] void* place() const { return place_; }
+  [[nodiscard]] bool is_copied() const { return scratch_.has_value(); }
+  void deliver(size_t length, const char* call) {
+    if (scratch_) scratch_->deliver(std::min(length, bound_), call);
+  }
+
+ private:
+  std::optional<Scratch> scratch_;
+  void* place_;
+  size_t bound_;
+};
+
+// `*size` holds the bound, and afterwards the length.
+STICKY_NOINLINE ssize_t receive_sized(const char* call, void* to, socklen_t* size,
+                                      Callback<ssize_t(void*, socklen_t*)> run) {
   if (to == nullptr || size == nullptr) return run(to, size);
-  if (!all_fit(call, size)) return refuse<Result>();
-  const size_t bound = *size;
-  const size_t allowed = room(to, bound, Access::write);
-  if (is_direct(to, bound, allowed) && is_direct(size, sizeof *size, kUnbounded))
-    return run(to, size);
-  Scratch scratch(to, std::min(allowed, bound), bound);
-  if (!scratch) return refuse<Result>(ENOMEM);
-  kMemmove(scratch.get(), to, std::min(allowed, bound));  // some socket options are read as well
-  Size length = bound;
-  const Result result = run(scratch.get(), &length);
-  *size = length;
-  if (result >= 0) scratch.deliver(std::min<size_t>(length, bound), call);
+  if (!all_fit(call, size)) return refuse<ssize_t>();
+  socklen_t length = *size;
+  SizedValue value(to, length);
+  if (value.lacks_memory()) return refuse<ssize_t>(ENOMEM);
+  const ssize_t result = run(value.place(), &length);
+  if (length != *size) *size = length;
+  if (result >= 0) value.deliver(length, call);
   return result;
+}
+
+// msg_controllen counts the padding behind the last control message, which is never written.
+size_t written_control_bytes(const msghdr& message) {
+  size_t written = 0;
+  for (size_t at = 0; at + sizeof(cmsghdr) <= message.msg_controllen; at = CMSG_ALIGN(written)) {
+    const size_t length = pointer_to<cmsghdr>(address_of(message.msg_control) + at)->cmsg_len;
+    written = at + std::max(length, sizeof(cmsghdr));
+  }
+  return std::min<size_t>(written, message.msg_controllen);
 }
 
 template <typename Libc>
 ssize_t receive_message(const char* call, Libc libc, int socket, msghdr* message, int flags) {
   if (message == nullptr) return libc(socket, message, flags);
   if (!fits(message, 1, Access::write, call)) return refuse<ssize_t>();
-  return receive_sized(
-      call, message->msg_name, &message->msg_namelen, [&](void* name, auto* name_size) {
-        return receive_sized(call, message->msg_control, &message->msg_controllen,
-                             [&](void* control, auto* control_size) {
-                               return receive_parts(call, message->msg_iov, message->msg_iovlen,
-                                                    flags, [&](const iovec* parts) {
-                                                      msghdr own = *message;
-                                                      own.msg_name = name;
-                                                      own.msg_control = control;
-                                                      own.msg_iov = const_cast<iovec*>(parts);
-                                                      const ssize_t result =
-                                                          libc(socket, &own, flags);
-                                                      *name_size = own.msg_namelen;
-                                                      *control_size = own.msg_controllen;
-                                                      message->msg_flags = own.msg_flags;
-                                                      return result;
-                                                    });
-                             });
-      });
+  msghdr own = *message;
+  SizedValue name(own.msg_name, own.msg_namelen);
+  SizedValue control(own.msg_control, own.msg_controllen);
+  if (name.lacks_memory() || control.lacks_memory()) return refuse<ssize_t>(ENOMEM);
+  own.msg_name = name.place();
+  own.msg_control = control.place();
+  const auto transfer = [&](const iovec* parts) {
+    own.msg_iov = const_cast<iovec*>(parts);
+    return libc(socket, &own, flags);
+  };
+  const ssize_t result = receive_parts(call, own.msg_iov, own.msg_iovlen, transfer, flags);
+  message->msg_namelen = own.msg_namelen;
+  message->msg_controllen = own.msg_controllen;
+  message->msg_flags = own.msg_flags;
+  if (result < 0) return result;
+  name.deliver(own.msg_namelen, call);
+  if (control.is_copied()) control.deliver(written_control_bytes(own), call);
+  return result;
 }
 
 // Checks what `count` messages have received, after the fact.
@@ -151,24 +153,15 @@ int check_received(const char* call, const mmsghdr* messages, int count) {
 
 }  // namespace
 
-// In these, the call is made with `to`, `size` and `parts` as the check has chosen them.
+// In these, the call is made with `to`, `size`, `value` and `length` as the check has chosen them.
 #define RECEIVES(flags, ...) \
   receive(call, to, size, flags, [=](void* to, size_t size) { return __VA_ARGS__; })
-#define RECEIVES_PARTS(...) \
-  receive_parts(call, parts, count, 0, [=](const iovec* parts) { return __VA_ARGS__; })
 #define RECEIVES_SIZED(...) \
   receive_sized(call, value, length, [=](void* value, socklen_t* length) { return __VA_ARGS__; })
 
 #define AT_OFFSET(name)                                                                  \
   STICKY_FORTIFIED(ssize_t, name, (int file, void* to, size_t size, off_t offset), size, \
                    RECEIVES(0, libc(file, to, size, offset)))
-#define PARTS_AT_OFFSET(name)                                                            \
-  STICKY_CHECKED(ssize_t, name, (int file, const iovec* parts, int count, off_t offset), \
-                 RECEIVES_PARTS(libc(file, parts, count, offset)))
-#define PARTS_WITH_FLAGS(name)                                                       \
-  STICKY_CHECKED(ssize_t, name,                                                      \
-                 (int file, const iovec* parts, int count, off_t offset, int flags), \
-                 RECEIVES_PARTS(libc(file, parts, count, offset, flags)))
 #define GIVES_ADDRESS(name)                                               \
   STICKY_CHECKED(int, name, (int socket, void* value, socklen_t* length), \
                  RECEIVES_SIZED(libc(socket, value, length)))
@@ -176,9 +169,7 @@ int check_received(const char* call, const mmsghdr* messages, int count) {
 STICKY_FORTIFIED(ssize_t, read, (int file, void* to, size_t size), size,
                  RECEIVES(0, libc(file, to, size)))
 AT_OFFSET(pread)
-STICKY_CHECKED(ssize_t, readv, (int file, const iovec* parts, int count),
-               RECEIVES_PARTS(libc(file, parts, count)))
-PARTS_AT_OFFSET(preadv)
+STICKY_VECTOR_CALLS(read, receive_parts)
 STICKY_CHECKED(ssize_t, recv, (int socket, void* to, size_t size, int flags),
                RECEIVES(flags, libc(socket, to, size, flags)))
 STICKY_CHECKED(ssize_t, recvfrom,
@@ -202,27 +193,23 @@ STICKY_CHECKED(int, getsockopt, (int socket, int level, int name, void* value, s
 #ifdef STICKY_LIBC_GLIBC
 
 AT_OFFSET(pread64)
-PARTS_AT_OFFSET(preadv64)
-PARTS_WITH_FLAGS(preadv2)
-PARTS_WITH_FLAGS(preadv64v2)
 
-STICKY_DEFINE(ssize_t, __recv_chk, int socket, void* to, size_t size, size_t capacity, int flags) {
-  const char* const call = "recv";
+STICKY_OWN(ssize_t, __recv_chk, (int socket, void* to, size_t size, size_t capacity, int flags)) {
   fortify(size, capacity);
-  return RECEIVES(flags, STICKY_NEXT(recv)(socket, to, size, flags));
+  return checked_recv(socket, to, size, flags);
 }
-STICKY_DEFINE(ssize_t, __recvfrom_chk, int socket, void* to, size_t size, size_t capacity,
-              int flags, void* value, socklen_t* length) {
-  const char* const call = "recvfrom";
+STICKY_OWN(ssize_t, __recvfrom_chk,
+           (int socket, void* to, size_t size, size_t capacity, int flags, void* value,
+            socklen_t* length)) {
   fortify(size, capacity);
-  return RECEIVES_SIZED(
-      RECEIVES(flags, STICKY_NEXT(recvfrom)(socket, to, size, flags, value, length)));
+  return checked_recvfrom(socket, to, size, flags, value, length);
 }
 
 #else
 
-STICKY_DEFINE(ssize_t, pread64, int file, void* to, size_t size, off_t offset) {
-  return sticky_pread(file, to, size, offset);
+#undef pread64
+STICKY_OWN(ssize_t, pread64, (int file, void* to, size_t size, off_t offset)) {
+  return checked_pread(file, to, size, offset);
 }
 
 #endif

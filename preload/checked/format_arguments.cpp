@@ -45,13 +45,13 @@ struct Conversion {
 };
 
 template <typename Char>
-STICKY_INLINE size_t take_place(const Char*& at) {
+size_t take_place(const Char*& at) {
   const size_t position = take_position(at);
   return position != 0 ? position : kNext;
 }
 
 template <typename Char>
-STICKY_INLINE void take_layout(const Char*& at, Conversion& conversion) {
+STICKY_NOINLINE void take_layout(const Char*& at, Conversion& conversion) {
   conversion.value_at = take_place(at);
   while (*at == '-' || *at == '+' || *at == ' ' || *at == '#' || *at == '0' || *at == '\'' ||
          *at == 'I') {
@@ -182,7 +182,7 @@ class Walk {
 
   // Most strings are not on the heap, and then there is no need to measure them.
   template <typename Letter>
-  STICKY_INLINE void check_text(const Letter* text, size_t bound) {
+  void check_text(const Letter* text, size_t bound) {
     const size_t allowed = room_for(text, bound, Access::read);
     if (allowed == kUnbounded) return;
     const size_t distance = (target_ - address_of(text)) / sizeof(Letter);

@@ -15,7 +15,7 @@ constexpr Char kEmpty[1] = {};
 
 // The format to go on with.
 template <typename Char>
-STICKY_INLINE const Char* checked(const Char* format, va_list arguments, const char* call) {
+STICKY_NOINLINE const Char* checked(const Char* format, va_list arguments, const char* call) {
   return check_format_arguments(format, arguments, call) == Arguments::reported ? kEmpty<Char>
                                                                                 : format;
 }
@@ -26,11 +26,12 @@ char** result_place(char** place, const char* call) {
   return all_fit(call, place) ? place : &lost;
 }
 
-// In these, `print(to, bound, format, arguments)` makes the call.
+// Makes the call, with a destination and its bound.
+template <typename Char>
+using Print = Callback<int(Char*, size_t, const Char*, va_list)>;
 
 // For a caller's bound that is more than `allowed`.
-template <typename Print>
-int print_within(const char* call, Print print, char* to, size_t allowed, size_t bound,
+int print_within(const char* call, Print<char> print, char* to, size_t allowed, size_t bound,
                  const char* format, va_list arguments) {
   const int length = print(to, std::min<size_t>(allowed, INT32_MAX), format, arguments);
   const size_t needed = static_cast<size_t>(length) + 1;
@@ -41,8 +42,7 @@ int print_within(const char* call, Print print, char* to, size_t allowed, size_t
 
 // swprintf gives -1 for a text that does not fit as for any other failure, and errno does not tell
 // them apart. A second run, with a little more room, shows whether it would have been used.
-template <typename Print>
-int print_within(const char* call, Print print, wchar_t* to, size_t allowed, size_t bound,
+int print_within(const char* call, Print<wchar_t> print, wchar_t* to, size_t allowed, size_t bound,
                  const wchar_t* format, va_list arguments) {
   const int old_errno = errno;
   va_list copy;
@@ -64,9 +64,9 @@ int print_within(const char* call, Print print, wchar_t* to, size_t allowed, siz
   return length;
 }
 
-template <typename Print, typename Char>
-int print_bounded(const char* call, Print print, Char* to, size_t bound, const Char* format,
-                  va_list arguments) {
+template <typename Char>
+STICKY_NOINLINE int print_bounded(const char* call, Print<Char> print, Char* to, size_t bound,
+                                  const Char* format, va_list arguments) {
   format = checked(format, arguments, call);
   const size_t allowed = room_for(to, bound, Access::write);
   if (STICKY_LIKELY(bound <= allowed)) return print(to, bound, format, arguments);
@@ -75,9 +75,8 @@ int print_bounded(const char* call, Print print, Char* to, size_t bound, const C
 
 // Programs append with sprintf(text, "%s...", text), which glibc allows. Its snprintf clears the
 // first byte beforehand, so such a text is made in scratch memory.
-template <typename Libc>
-int print_unbounded(const char* call, Libc libc, char* to, const char* format, va_list arguments) {
-  constexpr LibcCall<int(char*, size_t, const char*, va_list)> kPrint("vsnprintf");
+int print_unbounded(const char* call, int (*libc)(char*, const char*, va_list), Print<char> print,
+                    char* to, const char* format, va_list arguments) {
   const Arguments verdict = check_format_arguments(format, arguments, call, to);
   if (verdict == Arguments::reported) format = "";
   const size_t allowed = room(to, SIZE_MAX, Access::write);
@@ -85,15 +84,15 @@ int print_unbounded(const char* call, Libc libc, char* to, const char* format, v
   if (STICKY_UNLIKELY(verdict == Arguments::may_read_target) && allowed > 0) {
     if (Scratch scratch(allowed); scratch) {
       char* const text = scratch.get<char>();
-      const int length = kPrint(text, std::min<size_t>(allowed, INT32_MAX), format, arguments);
+      const int length = print(text, std::min<size_t>(allowed, INT32_MAX), format, arguments);
       const size_t needed = (length >= 0 ? length : __builtin_strlen(text)) + 1;
       if (needed > allowed) report_excess(to, needed, Access::write, call);
       scratch.mark_used(std::min(needed, allowed));
-      kMemmove(to, text, std::min(needed, allowed));
+      next_memmove(to, text, std::min(needed, allowed));
       return needed > allowed ? static_cast<int>(allowed - 1) : length;
     }
   }
-  return print_within(call, kPrint, to, allowed, SIZE_MAX, format, arguments);
+  return print_within(call, print, to, allowed, SIZE_MAX, format, arguments);
 }
 
 #ifdef STICKY_LIBC_GLIBC
@@ -107,11 +106,9 @@ auto at_level(Libc libc, int level) {
 }
 
 // This one clears the first byte in glibc too.
-template <typename Libc>
-int print_fortified(const char* call, Libc libc, char* to, int level, size_t capacity,
-                    const char* format, va_list arguments) {
-  constexpr LibcCall<int(char*, size_t, int, size_t, const char*, va_list)> kPrint(
-      "__vsnprintf_chk");
+int print_fortified(const char* call, int (*libc)(char*, int, size_t, const char*, va_list),
+                    Print<char> bounded, char* to, int level, size_t capacity, const char* format,
+                    va_list arguments) {
   format = checked(format, arguments, call);
   const size_t allowed = room(to, capacity, Access::write);
   if (allowed == kUnbounded || allowed > capacity) {
@@ -119,7 +116,7 @@ int print_fortified(const char* call, Libc libc, char* to, int level, size_t cap
   }
   int length = 0;
   const auto print = [&](char* start, size_t bound, const char* text, va_list list) {
-    return length = at_level(kPrint, level)(start, bound, text, list);
+    return length = bounded(start, bound, text, list);
   };
   const int result = print_within(call, print, to, allowed, SIZE_MAX, format, arguments);
   fortify(static_cast<size_t>(length) + 1, capacity);
@@ -141,11 +138,11 @@ int print_fortified(const char* call, Libc libc, char* to, int level, size_t cap
       libc(STICKY_LIST leading level, checked(format, arguments, call), arguments)))
 #define PRINTS_BOUNDED(name, Char)                                                       \
   STICKY_FORMATTED(int, name, v##name, #name, Char, (Char * to, size_t bound, ),         \
-                   print_bounded(call, libc, to, bound, format, arguments))              \
+                   print_bounded<Char>(call, libc, to, bound, format, arguments))        \
   STICKY_ON_GLIBC(STICKY_FORMATTED(                                                      \
       int, __##name##_chk, __v##name##_chk, #name, Char,                                 \
       (Char * to, size_t bound, int level, size_t capacity, ), fortify(bound, capacity), \
-      print_bounded(call, at_level(libc, level), to, bound, format, arguments)))
+      print_bounded<Char>(call, at_level(libc, level), to, bound, format, arguments)))
 // NOLINTEND(bugprone-macro-parentheses)
 
 PRINTS(int, printf, vprintf, char, (), ())
@@ -157,7 +154,7 @@ PRINTS(int, fwprintf, vfwprintf, wchar_t, (FILE * stream, ), (stream, ))
 PRINTS_BOUNDED(snprintf, char)
 PRINTS_BOUNDED(swprintf, wchar_t)
 STICKY_FORMATTED(int, sprintf, vsprintf, "sprintf", char, (char* to, ),
-                 print_unbounded(call, libc, to, format, arguments))
+                 print_unbounded(call, libc, next_vsnprintf, to, format, arguments))
 
 #ifdef STICKY_LIBC_GLIBC
 
@@ -165,7 +162,8 @@ PRINTS(void, syslog, vsyslog, char, (int priority, ), (priority, ))
 PRINTS(int, obstack_printf, obstack_vprintf, char, (void* obstack, ), (obstack, ))
 STICKY_FORMATTED(int, __sprintf_chk, __vsprintf_chk, "sprintf", char,
                  (char* to, int level, size_t capacity, ),
-                 print_fortified(call, libc, to, level, capacity, format, arguments))
+                 print_fortified(call, libc, at_level(next___vsnprintf_chk, level), to, level,
+                                 capacity, format, arguments))
 
 STICKY_CHECKED(int, register_printf_specifier, (int letter, void* print, void* describe),
                note_registered_letter(letter), libc(letter, print, describe))

@@ -1,103 +1,43 @@
-// The functions that do the work once a call has been checked.
+// Defining checked calls. Ours for a name is checked_NAME, and next_NAME points to the function
+// that completes it.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdarg>
-#include <string_view>
+#include <type_traits>
 
-#include "define.h"
-#include "os/sealed.h"
+#include "gate.h"
 
 namespace sticky::checked {
 
-// clang-format off
-// The library itself needs the first kBasicCalls, at any time, so they come from libc itself.
-// Another preload may wrap the others in turn.
-constexpr size_t kBasicCalls = 12;
-inline constexpr auto kLibcNames = std::to_array<const char*>({
-    "memcpy", "memmove", "mempcpy", "memset", "wmemset", "memchr", "memcmp", "strchr", "strcmp",
-    "strncmp", "strlen", "strnlen",
-    // readers.cpp
-    "wcslen", "wcsnlen", "wcschr", "strchrnul", "strrchr", "wcsrchr", "wmemchr", "memrchr",
-    "strstr", "strcasestr", "wcsstr", "memmem", "strspn", "strcspn", "strpbrk", "strcasecmp",
-    "strncasecmp", "wcscmp", "wcsncmp", "wmemcmp", "strcoll", "strdup", "strndup", "wcsdup",
-    "atoi", "atol", "strtol", "strtoul", "strtoll", "strtoull", "strtod",
-    // descriptors.cpp, streams.cpp and output.cpp
-    "read", "pread", "readv", "preadv", "recv", "recvfrom", "recvmsg", "recvmmsg", "accept",
-    "accept4", "getsockname", "getpeername", "getsockopt", "fread", "fread_unlocked", "fgets",
-    "fgets_unlocked", "fgetws", "getline", "getdelim", "write", "pwrite", "writev", "pwritev",
-    "send", "sendto", "sendmsg", "sendmmsg", "fwrite", "fwrite_unlocked", "fputs", "fputs_unlocked",
-    "fputws", "puts",
-    // buffers.cpp
-    "getcwd", "readlink", "readlinkat", "realpath", "gethostname", "getdomainname", "getlogin_r",
-    "ttyname_r", "ptsname_r", "getgroups", "getrandom", "inet_ntop", "poll", "ppoll", "epoll_wait",
-    "epoll_pwait", "qsort", "strftime", "wcsftime", "asctime_r", "ctime_r", "strxfrm", "wcsxfrm",
-    "iconv", "mbstowcs", "wcstombs", "mbsrtowcs", "wcsrtombs", "mbsnrtowcs", "wcsnrtombs",
-    "wcrtomb", "wctomb", "inet_pton", "getxattr", "lgetxattr", "fgetxattr", "listxattr",
-    "llistxattr", "flistxattr",
-    // formatting.cpp and scanning.cpp
-    "vsprintf", "vsnprintf", "vswprintf", "vprintf", "vfprintf", "vdprintf", "vasprintf",
-    "vwprintf", "vfwprintf", "vscanf", "vfscanf", "vsscanf", "vwscanf", "vfwscanf", "vswscanf",
-#ifdef STICKY_LIBC_GLIBC
-    "_pthread_cleanup_push", "_pthread_cleanup_pop", "rawmemchr", "__isoc23_strtol",
-    "__isoc23_strtoul", "__isoc23_strtoll", "__isoc23_strtoull", "pread64", "preadv64", "preadv2",
-    "preadv64v2", "pwrite64", "pwritev64", "pwritev2", "pwritev64v2", "fgetws_unlocked",
-    "fputws_unlocked", "__getdelim", "confstr", "__wcrtomb_chk", "__wctomb_chk",
-    "gets", "getwd", "getentropy", "strerror_r", "__xpg_strerror_r", "strftime_l",
-    "qsort_r", "vsyslog", "obstack_vprintf",
-    "register_printf_specifier", "register_printf_function", "register_printf_modifier",
-    "__vsprintf_chk", "__vsnprintf_chk", "__vswprintf_chk", "__vprintf_chk", "__vfprintf_chk",
-    "__vdprintf_chk", "__vasprintf_chk", "__vwprintf_chk", "__vfwprintf_chk", "__vsyslog_chk",
-    "__obstack_vprintf_chk", "__isoc99_vscanf", "__isoc99_vfscanf", "__isoc99_vsscanf",
-    "__isoc99_vwscanf", "__isoc99_vfwscanf", "__isoc99_vswscanf", "__isoc23_vscanf",
-    "__isoc23_vfscanf", "__isoc23_vsscanf", "__isoc23_vwscanf", "__isoc23_vfwscanf",
-    "__isoc23_vswscanf",
-#endif
-});
-// clang-format on
+// Those that several files use.
+extern "C" {
+extern STICKY_HIDDEN void* (*next_memmove)(void*, const void*, size_t);
+extern STICKY_HIDDEN void* (*next_memset)(void*, int, size_t);
+extern STICKY_HIDDEN const char* (*next_memchr)(const char*, int, size_t);
+extern STICKY_HIDDEN size_t (*next_strlen)(const char*);
+extern STICKY_HIDDEN size_t (*next_strnlen)(const char*, size_t);
+extern STICKY_HIDDEN size_t (*next_wcslen)(const wchar_t*);
+extern STICKY_HIDDEN size_t (*next_wcsnlen)(const wchar_t*, size_t);
+}
 
-struct LibcTable {
-  std::array<void*, kLibcNames.size()> functions;
-};
-extern STICKY_HIDDEN os::Sealed<LibcTable> libc_table;
-
-// For calls that come before our constructor. Null if libc has no such function.
-STICKY_COLD void* find_early(size_t index);
-
-// One of kLibcNames. Any other name does not compile.
-struct LibcName {
-  consteval LibcName(const char* name) {  // NOLINT(google-explicit-constructor)
-    while (std::string_view(kLibcNames.at(index)) != name) index++;
-  }
-  size_t index = 0;
-};
-
+// Refers to a lambda, so that one copy of a check can make the call for many functions.
 template <typename Signature>
-class LibcCall {
+class Callback;
+template <typename Result, typename... Arguments>
+class Callback<Result(Arguments...)> {
  public:
-  explicit constexpr LibcCall(LibcName name) : index_(name.index) {}
-
-  // Only once libc_is_known().
-  [[nodiscard]] STICKY_INLINE Signature* known() const {
-    return reinterpret_cast<Signature*>(libc_table.functions[index_]);
-  }
-  [[nodiscard]] STICKY_INLINE Signature* get() const {
-    void* const function = load_relaxed(libc_table.functions[index_]);
-    return reinterpret_cast<Signature*>(STICKY_LIKELY(function) ? function : find_early(index_));
-  }
-  template <typename... Arguments>
-  STICKY_INLINE auto operator()(Arguments... arguments) const {
-    return get()(arguments...);
-  }
+  template <typename Lambda>
+  Callback(const Lambda& lambda)  // NOLINT(google-explicit-constructor)
+      : lambda_(&lambda), run_([](const void* own, Arguments... arguments) -> Result {
+          return (*static_cast<const Lambda*>(own))(arguments...);
+        }) {}
+  Result operator()(Arguments... arguments) const { return run_(lambda_, arguments...); }
 
  private:
-  size_t index_;
+  const void* lambda_;
+  Result (*run_)(const void*, Arguments...);
 };
-
-using CopyCall = LibcCall<void*(void*, const void*, size_t)>;
-constexpr CopyCall kMemmove("memmove");
-constexpr LibcCall<void*(void*, int, size_t)> kMemset("memset");
 
 // The capacity that a caller built without _FORTIFY_SOURCE states.
 constexpr size_t kNoCapacity = SIZE_MAX;
@@ -115,10 +55,6 @@ STICKY_INLINE void fortify([[maybe_unused]] size_t needed, [[maybe_unused]] size
 
 }  // namespace sticky::checked
 
-// These define a checked call from its result, its name, its parameters in parentheses and an
-// expression. There, `call` is the name and `capacity` what _FORTIFY_SOURCE knows of the
-// destination.
-
 #define STICKY_LIST(...) __VA_ARGS__
 #ifdef STICKY_LIBC_GLIBC
 #define STICKY_ON_GLIBC(...) __VA_ARGS__
@@ -126,48 +62,67 @@ STICKY_INLINE void fortify([[maybe_unused]] size_t needed, [[maybe_unused]] size
 #define STICKY_ON_GLIBC(...)
 #endif
 
-// `twin` is empty, or STICKY_TWIN for a call whose __*_chk form takes the capacity last.
-#define STICKY_CALL(twin, result, name, parameters, ...)      \
-  STICKY_DEFINE(result, name, STICKY_LIST parameters) {       \
-    [[maybe_unused]] constexpr size_t capacity = kNoCapacity; \
-    [[maybe_unused]] const char* const call = #name;          \
-    __VA_ARGS__;                                              \
-  }                                                           \
-  twin(result, name, parameters, __VA_ARGS__)
-#define STICKY_ALONE(...)
-#define STICKY_TWIN(result, name, parameters, ...)                                                 \
-  STICKY_ON_GLIBC(STICKY_DEFINE(result, __##name##_chk, STICKY_LIST parameters, size_t capacity) { \
-    const char* const call = #name;                                                                \
-    __VA_ARGS__;                                                                                   \
-  })
+// The macros below take a call's result, its name and its parameters in parentheses.
 
-// The function that ours of this name stands in front of.
-#define STICKY_NEXT(name) LibcCall<decltype(sticky_##name)>(#name)
+// NOLINTBEGIN(bugprone-macro-parentheses): these take types
+#define STICKY_FUNCTION(result, name, parameters) \
+  extern "C" STICKY_NOINLINE STICKY_HIDDEN result checked_##name parameters
+#define STICKY_NEXT(result, name, parameters)                                              \
+  extern "C" {                                                                             \
+  STICKY_HIDDEN STICKY_SEALED std::add_pointer_t<result parameters> next_##name = nullptr; \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+// A call that we complete ourselves. Its body follows.
+#define STICKY_OWN(result, name, parameters)                    \
+  STICKY_GATE(#name, name, "1b", Completion::other_name, false) \
+  STICKY_FUNCTION(result, name, parameters)
+
+// These end in an expression. There, `call` is the name, `libc` is next_NAME, and `capacity` is
+// what _FORTIFY_SOURCE knows of the destination.
+#define STICKY_BODY(name, libc_function, ...)          \
+  {                                                    \
+    [[maybe_unused]] const char* const call = name;    \
+    [[maybe_unused]] const auto& libc = libc_function; \
+    return __VA_ARGS__;                                \
+  }
 
 // A call that `libc` completes.
-#define STICKY_CHECKED(result, name, parameters, ...)                                          \
-  STICKY_CALL(STICKY_ALONE, result, name, parameters, constexpr auto libc = STICKY_NEXT(name); \
-              return __VA_ARGS__)
-// The same with its twin, which refuses a capacity below `needed`.
-#define STICKY_FORTIFIED(result, name, parameters, needed, ...)                               \
-  STICKY_CALL(STICKY_TWIN, result, name, parameters, constexpr auto libc = STICKY_NEXT(name); \
-              fortify(needed, capacity); return __VA_ARGS__)
+#define STICKY_CHECKED_AS(label, result, name, parameters, ...)    \
+  STICKY_NEXT(result, name, parameters)                            \
+  STICKY_GATE(#name, name, "next_" #name, Completion::next, false) \
+  STICKY_FUNCTION(result, name, parameters) STICKY_BODY(label, next_##name, __VA_ARGS__)
+#define STICKY_CHECKED(result, name, ...) STICKY_CHECKED_AS(#name, result, name, __VA_ARGS__)
+// The same with its __*_chk twin, which takes the capacity last and refuses one below `needed`.
+#define STICKY_FORTIFIED(result, name, parameters, needed, ...)                                 \
+  STICKY_CHECKED(result, name, parameters, __VA_ARGS__)                                         \
+  STICKY_ON_GLIBC(STICKY_OWN(result, __##name##_chk, (STICKY_LIST parameters, size_t capacity)) \
+                      STICKY_BODY(#name, next_##name, fortify(needed, capacity), __VA_ARGS__))
 // A call that we complete ourselves, with its twin.
-#define STICKY_OWN(result, name, parameters, ...) \
-  STICKY_CALL(STICKY_TWIN, result, name, parameters, return __VA_ARGS__)
+#define STICKY_TWINS(result, name, parameters, ...)                                             \
+  STICKY_OWN(result, name, parameters) {                                                        \
+    constexpr size_t capacity = kNoCapacity;                                                    \
+    STICKY_BODY(#name, nullptr, __VA_ARGS__)                                                    \
+  }                                                                                             \
+  STICKY_ON_GLIBC(STICKY_OWN(result, __##name##_chk, (STICKY_LIST parameters, size_t capacity)) \
+                      STICKY_BODY(#name, nullptr, __VA_ARGS__))
 
 // A call that takes `format` and `arguments` after its parameters, which end in a comma, in both
 // its forms. `libc` is the one that takes a va_list.
-#define STICKY_FORMATTED(result, name, list_name, label, Char, parameters, ...)                    \
-  STICKY_DEFINE(result, list_name, STICKY_LIST parameters const Char* format, va_list arguments) { \
-    constexpr auto libc = STICKY_NEXT(list_name);                                                  \
-    const char* const call = "v" label;                                                            \
-    return __VA_ARGS__;                                                                            \
-  }                                                                                                \
-  STICKY_DEFINE(result, name, STICKY_LIST parameters const Char* format, ...) {                    \
-    constexpr auto libc = STICKY_NEXT(list_name);                                                  \
-    const char* const call = label;                                                                \
-    va_list arguments; /* va_end does nothing on our targets */                                    \
-    va_start(arguments, format);                                                                   \
-    return __VA_ARGS__;                                                                            \
+#define STICKY_FORMATTED(result, name, list_name, label, Char, parameters, ...)                  \
+  STICKY_CHECKED_AS("v" label, result, list_name,                                                \
+                    (STICKY_LIST parameters const Char* format, va_list arguments), __VA_ARGS__) \
+  STICKY_OWN(result, name, (STICKY_LIST parameters const Char* format, ...)) {                   \
+    va_list arguments; /* va_end does nothing on our targets */                                  \
+    va_start(arguments, format);                                                                 \
+    STICKY_BODY(label, next_##list_name, __VA_ARGS__)                                            \
   }
+
+// A call that is made so often that its quick form, whose body follows, stands in front of the
+// gate. That goes on to gate_NAME where it cannot finish.
+#define STICKY_QUICK(result, name, parameters, next, completion) \
+  asm(".hidden gate_" #name);                                    \
+  STICKY_GATE("gate_" #name, name, next, completion, true)       \
+  extern "C" STICKY_HIDDEN result gate_##name parameters;        \
+  STICKY_EXPORT result quick_##name parameters __asm__(#name);   \
+  result quick_##name parameters

@@ -4,38 +4,23 @@
 
 #include <cstdio>
 
-#include "access/access.h"
+#include "dumps.h"
 #include "io_vectors.h"
-#include "scratch.h"
 #include "string_length.h"
 
 namespace sticky::checked {
 namespace {
 
-// Crash reporters and checkpointers write out whole pages, and try a word of each to see whether it
-// can be read. They know nothing of objects, though a page may happen to begin with one.
-bool is_dump(uintptr_t start, size_t size, const heap::Object& object) {
-  const size_t page = os::page_size();
-  return start % page == 0 && (size % page == 0 || size <= sizeof(long) ||
-                               tag::untagged(start) != tag::untagged(object.start));
-}
-
-STICKY_COLD size_t check_excess_sent(const void* data, size_t size, size_t allowed,
-                                     const char* call) {
+// How many of the bytes may leave.
+STICKY_NOINLINE size_t sendable(const void* data, size_t size, const char* call) {
+  if (size == 0) return 0;
   const uintptr_t start = address_of(data);
-  if (access::in_use() && !access::check_range(start, size, false, call)) return allowed;
-  heap::Object object;
-  if (!find_object(start, object) || is_dump(start, size, object)) return size;
-  const size_t offset = tag::untagged(start) - tag::untagged(object.start);
-  if (offset >= std::max<size_t>(object.size, 1)) return size;
+  const size_t allowed = room(data, size, Access::read);
+  if (size > allowed && access::in_use() && !access::check_range(start, size, false, call))
+    return allowed;
+  if (follow_dump(start, size, allowed) || STICKY_LIKELY(size <= allowed)) return size;
   report_excess(data, size, Access::read, call);
   return allowed;
-}
-
-// How many of the bytes may leave.
-size_t sendable(const void* data, size_t size, const char* call) {
-  const size_t allowed = room(data, size, Access::read);
-  return STICKY_LIKELY(size <= allowed) ? size : check_excess_sent(data, size, allowed, call);
 }
 
 bool may_send(const void* data, size_t size, const char* call) {
@@ -44,9 +29,9 @@ bool may_send(const void* data, size_t size, const char* call) {
 
 bool may_send_parts(const iovec* list, size_t count, const char* call) {
   const std::span<const iovec> parts = parts_of(list, count);
-  return fits(list, parts.size(), Access::read, call) &&
-         std::all_of(parts.begin(), parts.end(),
-                     [=](iovec part) { return may_send(part.iov_base, part.iov_len, call); });
+  bool may = fits(list, parts.size(), Access::read, call);
+  for (const iovec& part : parts) may = may && may_send(part.iov_base, part.iov_len, call);
+  return may;
 }
 
 bool may_send_message(const msghdr* message, const char* call) {
@@ -58,19 +43,23 @@ bool may_send_message(const msghdr* message, const char* call) {
 
 bool may_send_messages(const mmsghdr* messages, size_t count, const char* call) {
   count = messages != nullptr ? std::min(count, kMostParts) : 0;
-  return fits(messages, count, Access::write, call) &&
-         std::all_of(messages, messages + count,
-                     [=](const mmsghdr& each) { return may_send_message(&each.msg_hdr, call); });
+  bool may = fits(messages, count, Access::write, call);
+  for (size_t i = 0; i < count; i++) may = may && may_send_message(&messages[i].msg_hdr, call);
+  return may;
 }
 
-// `transfer(data, size)` makes the call.
-template <typename Transfer>
-STICKY_INLINE ssize_t send_bytes(const char* call, const void* data, size_t size,
-                                 Transfer transfer) {
-  const iovec part{const_cast<void*>(data), sendable(data, size, call)};
+STICKY_NOINLINE ssize_t send_bytes(const char* call, void* data, size_t size,
+                                   TransferBytes transfer) {
+  const iovec part{data, sendable(data, size, call)};
   if (part.iov_len == 0 && size != 0) return refuse<ssize_t>();
   return transfer_parts(&part, 1, Access::read,
                         [=](const iovec* one) { return transfer(one->iov_base, one->iov_len); });
+}
+
+STICKY_NOINLINE ssize_t send_parts(const char* call, const iovec* list, size_t count,
+                                   TransferParts transfer) {
+  if (!may_send_parts(list, count, call)) return refuse<ssize_t>();
+  return transfer_parts(list, count, Access::read, transfer);
 }
 
 template <typename Libc>
@@ -85,13 +74,14 @@ ssize_t send_message(Libc libc, int socket, const msghdr* message, int flags) {
 }
 
 // stdio may hand the text to the kernel as it is.
-template <typename Char, typename Put>
-int send_text(const char* call, const Char* text, Put put) {
+template <typename Char, typename... Stream>
+STICKY_NOINLINE int send_text(const char* call, int (*libc)(const Char*, Stream...),
+                              const Char* text, Stream... stream) {
   if (!check_string(text, call)) return refuse<int>();
-  if (STICKY_LIKELY(!access::in_use())) return put(text);
+  if (STICKY_LIKELY(!access::in_use())) return libc(text, stream...);
   const iovec part{const_cast<Char*>(text), bytes_of<Char>(length_within(text, kUnbounded) + 1)};
-  return transfer_parts(&part, 1, Access::read, [=](const iovec* one) -> ssize_t {
-    return put(static_cast<const Char*>(one->iov_base));
+  return transfer_parts(&part, 1, Access::read, [=](const iovec* one) {
+    return libc(static_cast<const Char*>(one->iov_base), stream...);
   });
 }
 
@@ -104,41 +94,24 @@ size_t sendable_items(const void* data, size_t size, size_t count, const char* c
 }  // namespace
 
 #define SENDS(...) \
-  send_bytes(call, data, size, [=](const void* data, size_t size) { return __VA_ARGS__; })
-#define SENDS_PARTS(...)                                                \
-  may_send_parts(parts, count, call)                                    \
-      ? transfer_parts(parts, count, Access::read,                      \
-                       [=](const iovec* parts) { return __VA_ARGS__; }) \
-      : refuse<ssize_t>()
-
-#define AT_OFFSET(name)                                                                  \
-  STICKY_CHECKED(ssize_t, name, (int file, const void* data, size_t size, off_t offset), \
+  send_bytes(call, data, size, [=](void* data, size_t size) { return __VA_ARGS__; })
+#define AT_OFFSET(name)                                                            \
+  STICKY_CHECKED(ssize_t, name, (int file, void* data, size_t size, off_t offset), \
                  SENDS(libc(file, data, size, offset)))
-#define PARTS_AT_OFFSET(name)                                                            \
-  STICKY_CHECKED(ssize_t, name, (int file, const iovec* parts, int count, off_t offset), \
-                 SENDS_PARTS(libc(file, parts, count, offset)))
-#define PARTS_WITH_FLAGS(name)                                                       \
-  STICKY_CHECKED(ssize_t, name,                                                      \
-                 (int file, const iovec* parts, int count, off_t offset, int flags), \
-                 SENDS_PARTS(libc(file, parts, count, offset, flags)))
 #define WRITES_BLOCK(name)                                                                         \
   STICKY_CHECKED(size_t, name, (void* data, size_t size, size_t count, FILE* stream),              \
                  transfer_items(libc, data, size, sendable_items(data, size, count, call), stream, \
                                 Access::read))
-#define WRITES_TEXT(name, Char)                               \
-  STICKY_CHECKED(int, name, (const Char* text, FILE* stream), \
-                 send_text(call, text, [=](auto* own) { return libc(own, stream); }))
+#define WRITES_TEXT(name, Char) \
+  STICKY_CHECKED(int, name, (const Char* text, FILE* stream), send_text(call, libc, text, stream))
 
-STICKY_CHECKED(ssize_t, write, (int file, const void* data, size_t size),
-               SENDS(libc(file, data, size)))
+STICKY_CHECKED(ssize_t, write, (int file, void* data, size_t size), SENDS(libc(file, data, size)))
 AT_OFFSET(pwrite)
-STICKY_CHECKED(ssize_t, writev, (int file, const iovec* parts, int count),
-               SENDS_PARTS(libc(file, parts, count)))
-PARTS_AT_OFFSET(pwritev)
-STICKY_CHECKED(ssize_t, send, (int socket, const void* data, size_t size, int flags),
+STICKY_VECTOR_CALLS(write, send_parts)
+STICKY_CHECKED(ssize_t, send, (int socket, void* data, size_t size, int flags),
                SENDS(libc(socket, data, size, flags)))
 STICKY_CHECKED(ssize_t, sendto,
-               (int socket, const void* data, size_t size, int flags, const void* address,
+               (int socket, void* data, size_t size, int flags, const void* address,
                 socklen_t length),
                may_send(address, length, call)
                    ? SENDS(libc(socket, data, size, flags, address, length))
@@ -154,13 +127,10 @@ WRITES_BLOCK(fwrite_unlocked)
 WRITES_TEXT(fputs, char)
 WRITES_TEXT(fputs_unlocked, char)
 WRITES_TEXT(fputws, wchar_t)
-STICKY_CHECKED(int, puts, (const char* text), send_text(call, text, libc))
+STICKY_CHECKED(int, puts, (const char* text), send_text(call, libc, text))
 
 #ifdef STICKY_LIBC_GLIBC
 AT_OFFSET(pwrite64)
-PARTS_AT_OFFSET(pwritev64)
-PARTS_WITH_FLAGS(pwritev2)
-PARTS_WITH_FLAGS(pwritev64v2)
 WRITES_TEXT(fputws_unlocked, wchar_t)
 #endif
 

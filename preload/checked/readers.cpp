@@ -3,19 +3,18 @@
 //
 // A search in a string is checked once it has ended, since only then is it known how far it went.
 // Its result is not handed back before that, except under on_error=log.
+#include <string_view>
+
 #include "string_length.h"
 
 namespace sticky::checked {
 namespace {
 
-STICKY_INLINE bool readers_detour() {
-  return config::has_libc_detour(config::Detour::libc_unknown, config::Detour::readers);
-}
+using config::Detour;
 
 // Before our constructor, the flag does not yet tell of `hardening`.
 STICKY_INLINE bool readers_are_checked() {
-  return (config::has_libc_detour(config::Detour::readers) || config::options.strict()) &&
-         checks_are_on();
+  return config::has_libc_detour(Detour::readers) || config::options.strict();
 }
 
 template <typename Char>
@@ -35,13 +34,13 @@ STICKY_INLINE void searched(const Char* text, const Char* found, const char* cal
 }
 
 template <typename Char>
-void searched_for(const Char* text, const Char* found, const Char* wanted, const char* call) {
+STICKY_NOINLINE void searched_for(const Char* text, const Char* found, const Char* wanted,
+                                  const char* call) {
   searched(text, found, call, measure(wanted, kUnbounded, call).length);
 }
 
 template <typename Item, typename Libc>
-STICKY_INLINE const Item* find_item(const Item* items, int item, size_t count, Libc libc,
-                                    const char* call) {
+const Item* find_item(const Item* items, int item, size_t count, Libc libc, const char* call) {
   const size_t allowed = std::min(count, room_for(items, count, Access::read));
   const Item* const found = libc(items, item, allowed);
   if (STICKY_UNLIKELY(found == nullptr && allowed < count))
@@ -52,8 +51,8 @@ STICKY_INLINE const Item* find_item(const Item* items, int item, size_t count, L
 // `within` is the comparison that takes a bound. It decides, unless the texts are equal for as long
 // as both may be read.
 template <typename Char, typename Within>
-STICKY_INLINE int compare(const Char* first, const Char* second, size_t bound, Within within,
-                          const char* call) {
+STICKY_NOINLINE int compare(const Char* first, const Char* second, size_t bound, Within within,
+                            const char* call) {
   const size_t first_room = room_for(first, bound, Access::read);
   const size_t allowed = std::min({first_room, room_for(second, bound, Access::read), bound});
   const int result = within(first, second, allowed);
@@ -63,79 +62,103 @@ STICKY_INLINE int compare(const Char* first, const Char* second, size_t bound, W
   return first_ends ? -1 : 1;
 }
 
-// Reads a number with `parse(&end)`, and checks up to the character that ended it.
-template <typename Parse>
-auto number(const char* text, char** end, const char* call, Parse parse) {
+// As the standard has it, both blocks count in full.
+template <typename Item, typename Libc>
+STICKY_NOINLINE int compare_blocks(const Item* first, const Item* second, size_t count, Libc libc,
+                                   const char* call) {
+  const size_t allowed = std::min(check_count(first, count, Access::read, call),
+                                  check_count(second, count, Access::read, call));
+  const int result = libc(first, second, allowed);
+  return result != 0 ? result : int{allowed != count};
+}
+
+// Reads a number, and checks up to the character that ended it.
+template <typename Number, typename... Base>
+STICKY_NOINLINE Number number(const char* call, Number (*libc)(const char*, char**, Base...),
+                              const char* text, char** end, Base... base) {
   char* last = nullptr;
-  const auto result = parse(&last);
+  const Number result = libc(text, &last, base...);
   if (last == nullptr) return result;  // the base is bad
   reads(text, last - text + 1, call);
   if (end != nullptr && all_fit(call, end)) *end = last;
   return result;
 }
 
+// The checks themselves use these.
+consteval Completion completion_of(std::string_view name) {
+  for (const char* const basic :
+       {"memchr", "memcmp", "strchr", "strcmp", "strncmp", "strlen", "strnlen"}) {
+    if (name == basic) return Completion::libc;
+  }
+  return Completion::next;
+}
+
 }  // namespace
 
-// `checked` is the function's body while readers are checked. `next` names libc's function.
-#define READER_AS(next, result, name, parameters, arguments, ...)           \
-  static STICKY_NOINLINE result checked_##name parameters {                 \
-    constexpr LibcCall<result parameters> libc(#next);                      \
-    const char* const call = #name;                                         \
-    if (!readers_are_checked()) return libc arguments;                      \
-    __VA_ARGS__;                                                            \
-  }                                                                         \
-  STICKY_DEFINE(result, name, STICKY_LIST parameters) {                     \
-    if (STICKY_UNLIKELY(readers_detour())) return checked_##name arguments; \
-    return LibcCall<result parameters>(#next).known() arguments;            \
+// The statements at the end are the function's body while readers are checked.
+#define READER_WITH(libc_function, next, completion, result, name, parameters, arguments, ...) \
+  STICKY_FUNCTION(result, name, parameters) {                                                  \
+    const auto& libc = libc_function;                                                          \
+    const char* const call = #name;                                                            \
+    if (!readers_are_checked()) return libc arguments;                                         \
+    __VA_ARGS__;                                                                               \
+  }                                                                                            \
+  STICKY_QUICK(result, name, parameters, next, completion) {                                   \
+    if (STICKY_LIKELY(!config::has_libc_detour(Detour::libc_unknown, Detour::readers)))        \
+      return libc_function arguments;                                                          \
+    if (config::has_libc_detour(Detour::libc_unknown)) return gate_##name arguments;           \
+    return checked_##name arguments;                                                           \
   }
+#define CUSTOM(result, name, parameters, ...)                                             \
+  STICKY_NEXT(result, name, parameters)                                                   \
+  READER_WITH(next_##name, "next_" #name, completion_of(#name), result, name, parameters, \
+              __VA_ARGS__)
 // The checks come after the call, and see what it has `found`.
-#define SEARCH(result, name, parameters, arguments, ...)                                         \
-  READER_AS(name, result, name, parameters, arguments, auto found = libc arguments; __VA_ARGS__; \
-            return found)
+#define SEARCH(result, name, parameters, arguments, ...)                                \
+  CUSTOM(result, name, parameters, arguments, auto found = libc arguments; __VA_ARGS__; \
+         return found)
 // The checks come first.
 #define READER(result, name, parameters, arguments, ...) \
-  READER_AS(name, result, name, parameters, arguments, __VA_ARGS__; return libc arguments)
+  CUSTOM(result, name, parameters, arguments, __VA_ARGS__; return libc arguments)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these take types
-#define LENGTHS(Char, whole, bounded)                                                  \
-  READER_AS(whole, size_t, whole, (const Char* text), (text),                          \
-            return measure(text, kUnbounded, call).length)                             \
-  READER_AS(bounded, size_t, bounded, (const Char* text, size_t bound), (text, bound), \
-            return measure(text, bound, call).length)
-#define COMPARISONS(Char, whole, bounded)                                                       \
-  READER_AS(bounded, int, bounded, (const Char* a, const Char* b, size_t bound), (a, b, bound), \
-            return compare(a, b, bound, libc, call))                                            \
-  READER_AS(whole, int, whole, (const Char* a, const Char* b), (a, b),                          \
-            return compare(a, b, kUnbounded, STICKY_NEXT(bounded), call))
-// As the standard has it, both blocks count in full.
-#define BLOCK_COMPARISON(next, name, Item)                                                \
-  READER_AS(next, int, name, (const Item* a, const Item* b, size_t count), (a, b, count), \
-            const size_t allowed = std::min(check_count(a, count, Access::read, call),    \
-                                            check_count(b, count, Access::read, call));   \
-            const int result = libc(a, b, allowed);                                       \
-            return result != 0 ? result : int{allowed != count})
+#define LENGTHS(Char, whole, bounded)                                                              \
+  CUSTOM(size_t, whole, (const Char* text), (text), return measure(text, kUnbounded, call).length) \
+  CUSTOM(size_t, bounded, (const Char* text, size_t bound), (text, bound),                         \
+         return measure(text, bound, call).length)
+#define COMPARISONS(Char, whole, bounded)                                           \
+  CUSTOM(int, bounded, (const Char* a, const Char* b, size_t bound), (a, b, bound), \
+         return compare(a, b, bound, libc, call))                                   \
+  CUSTOM(int, whole, (const Char* a, const Char* b), (a, b),                        \
+         return compare(a, b, kUnbounded, next_##bounded, call))
+#define BLOCK_COMPARISON(name, Item)                                             \
+  CUSTOM(int, name, (const Item* a, const Item* b, size_t count), (a, b, count), \
+         return compare_blocks(a, b, count, libc, call))
+// Not every libc has these.
+#define LIKE_MEMCMP(name)                                                  \
+  READER_WITH(next_memcmp, "1b", Completion::other_name, int, name,        \
+              (const char* a, const char* b, size_t count), (a, b, count), \
+              return compare_blocks(a, b, count, libc, call))
 #define FINDS_FIRST(name, Char)                                             \
   SEARCH(const Char*, name, (const Char* text, int letter), (text, letter), \
          searched(text, found, call))
 #define FINDS_LAST(name, Char)                                              \
   READER(const Char*, name, (const Char* text, int letter), (text, letter), \
          check_string(text, call))
-#define FINDS_ITEM(name, Item)                                                    \
-  READER_AS(name, const Item*, name, (const Item* items, int item, size_t count), \
-            (items, item, count), return find_item(items, item, count, libc, call))
+#define FINDS_ITEM(name, Item)                                                                 \
+  CUSTOM(const Item*, name, (const Item* items, int item, size_t count), (items, item, count), \
+         return find_item(items, item, count, libc, call))
 #define FINDS_TEXT(name, Char)                                                      \
   SEARCH(const Char*, name, (const Char* text, const Char* wanted), (text, wanted), \
          searched_for(text, found, wanted, call))
 #define SPANS(name)                                                                               \
   SEARCH(size_t, name, (const char* text, const char* set), (text, set), check_string(set, call), \
          reads(text, *set != 0 ? found + 1 : found, call))
-#define PARSES(result, name)                                                                 \
-  READER_AS(name, result, name, (const char* text, char** end, int base), (text, end, base), \
-            return number(text, end, call, [=](char** end) { return libc(text, end, base); }))
-#define PARSES_PLAINLY(result, name)                                                             \
-  READER(result, name, (const char* text), (text), number(text, nullptr, call, [=](char** end) { \
-           return STICKY_NEXT(strtol)(text, end, 10);                                            \
-         }))
+#define PARSES(result, name)                                                        \
+  CUSTOM(result, name, (const char* text, char** end, int base), (text, end, base), \
+         return number(call, libc, text, end, base))
+#define PARSES_PLAINLY(result, name) \
+  READER(result, name, (const char* text), (text), number(call, next_strtol, text, nullptr, 10))
 // NOLINTEND(bugprone-macro-parentheses)
 
 LENGTHS(char, strlen, strnlen)
@@ -144,9 +167,9 @@ LENGTHS(wchar_t, wcslen, wcsnlen)
 COMPARISONS(char, strcmp, strncmp)
 COMPARISONS(char, strcasecmp, strncasecmp)
 COMPARISONS(wchar_t, wcscmp, wcsncmp)
-BLOCK_COMPARISON(memcmp, memcmp, char)
-BLOCK_COMPARISON(memcmp, bcmp, char)
-BLOCK_COMPARISON(wmemcmp, wmemcmp, wchar_t)
+BLOCK_COMPARISON(memcmp, char)
+LIKE_MEMCMP(bcmp)
+BLOCK_COMPARISON(wmemcmp, wchar_t)
 READER(int, strcoll, (const char* a, const char* b), (a, b), check_string(a, call),
        check_string(b, call))
 
@@ -183,13 +206,13 @@ PARSES(unsigned long, strtoul)
 PARSES(unsigned long, strtoull)
 PARSES_PLAINLY(int, atoi)
 PARSES_PLAINLY(long, atol)
-READER_AS(strtod, double, strtod, (const char* text, char** end), (text, end),
-          return number(text, end, call, [=](char** end) { return libc(text, end); }))
+CUSTOM(double, strtod, (const char* text, char** end), (text, end),
+       return number(call, libc, text, end))
 
 #ifdef STICKY_LIBC_GLIBC
-BLOCK_COMPARISON(memcmp, __memcmpeq, char)
-READER_AS(rawmemchr, const char*, rawmemchr, (const char* bytes, int byte), (bytes, byte),
-          return find_item(bytes, byte, kUnbounded, STICKY_NEXT(memchr), call))
+LIKE_MEMCMP(__memcmpeq)
+CUSTOM(const char*, rawmemchr, (const char* bytes, int byte), (bytes, byte),
+       return find_item(bytes, byte, kUnbounded, next_memchr, call))
 PARSES(long, __isoc23_strtol)
 PARSES(long, __isoc23_strtoll)
 PARSES(unsigned long, __isoc23_strtoul)

@@ -1,9 +1,9 @@
 // The scanf family. If every target has room for all that its conversion could store, libc gets the
-// call as it is. Otherwise it gets a copy of the format in which those that have not are limited
-// and lead to scratch memory, each between two %n that tell whether it was reached and how much it
-// took. Under on_error=log a text is cut to fit, and another value is dropped.
+// call as it is. Otherwise it gets one conversion at a time, between two %n that tell whether that
+// was made and how much it took. One whose room is scarce is limited, and leads to scratch memory.
+// Under on_error=log a text is cut to fit, and another value is dropped.
 #include <cstdio>
-#include <new>
+#include <optional>
 
 #include "format_syntax.h"
 #include "scratch.h"
@@ -32,6 +32,7 @@ struct Target {
   size_t width;      // the most characters that a text takes; 0 for a value
   bool terminated;
   bool skips_space;
+  bool is_count;  // %n
 
   // Whether a text has the input's kind of character, so that each is stored as it is.
   [[nodiscard]] bool is_verbatim() const { return item_size == sizeof(Char); }
@@ -57,7 +58,7 @@ class Targets {
   Targets& operator=(const Targets&) = delete;
 
   // False at the end of the format, or at a conversion that libc will stop at too.
-  bool next(Target<Char>& target) {
+  STICKY_NOINLINE bool next(Target<Char>& target) {
     for (;;) {
       while (*at_ != 0 && *at_ != '%') at_++;
       end_ = at_;
@@ -94,6 +95,7 @@ class Targets {
     target.width = 0;
     target.terminated = is("sS[");
     target.skips_space = is("sS");
+    target.is_count = letter == 'n';
     if (is("dniuxXob")) {
       target.item_size = modifier.integer_size;
     } else if (is("s[cSC")) {
@@ -135,198 +137,170 @@ class Targets {
   va_list rest_;
 };
 
-// Stand-ins are copied to their targets after the call. So a target that may overlap an earlier one
-// with a stand-in needs one too, or its store would come first.
-class StandInChooser {
- public:
-  explicit StandInChooser(size_t longest) : longest_(longest) {}
+template <typename Char>
+struct Input {
+  const Char* text;  // or else
+  FILE* stream;
+  Callback<int(const Char* text, const Char* format, va_list)> run;
+  size_t longest = INT_MAX;  // the most characters that it can have
 
-  // The room that the next target has for its stand-in, or kUnbounded if it needs none.
-  template <typename Char>
-  size_t room_of(const Target<Char>& target) {
-    const size_t most = target.most_bytes(std::min(target.width, longest_));
+  // The room that a target has, or kUnbounded if that is enough.
+  [[nodiscard]] size_t scarce_room(const Target<Char>& target) const {
+    const size_t most = target.most_bytes(std::min(target.width, longest));
     const size_t allowed = room(target.pointer, most, Access::write);
-    if (allowed == kUnbounded) return kUnbounded;
-    const uintptr_t start = address_of(target.pointer);
-    const uintptr_t end = start + std::min(most, allowed);
-    if (most <= allowed && (end <= low_ || start >= high_)) return kUnbounded;
-    low_ = std::min(low_, start);
-    high_ = std::max(high_, end);
-    return end - start;
+    return most <= allowed ? kUnbounded : allowed;
   }
-
- private:
-  size_t longest_;  // the most characters that the input can have
-  uintptr_t low_ = UINTPTR_MAX;
-  uintptr_t high_ = 0;
 };
 
-// Makes `list` give these pointers. Its layout is the ABI's.
-void list_pointers(va_list& list, void** pointers) {
-#if defined(__x86_64__)
-  const struct {
-    unsigned next_integer_register = 48, next_vector_register = 176;  // none is left
-    void* stack;
-    void* registers = nullptr;
-  } layout{.stack = pointers};
-#else
-  const struct {
-    void* stack;
-    void *integer_registers = nullptr, *vector_registers = nullptr;
-    int integer_bytes_left = 0, vector_bytes_left = 0;
-  } layout{.stack = pointers};
-#endif
-  static_assert(sizeof layout == sizeof list);
-  __builtin_memcpy(static_cast<void*>(&list), &layout, sizeof list);
-}
-
-// What stands in for a target whose room is scarce. The stored bytes follow it.
+// Hands libc one piece of a format after another, and keeps the counts that one call would have.
 template <typename Char>
-struct alignas(16) StandIn {
-  StandIn(const Target<Char>& original, size_t room)
-      : target(original),
-        allowed(room),
-        letters(std::min(target.width, (allowed / target.item_size) + 1)) {}
+class Pieces {
+ public:
+  // `buffer` has room for the whole format and kMostAdded characters.
+  Pieces(const char* call, const Input<Char>& input, Char* buffer)
+      : call_(call), input_(input), buffer_(buffer), end_(buffer) {}
 
-  [[nodiscard]] char* bytes() { return reinterpret_cast<char*>(this + 1); }
-  [[nodiscard]] size_t size() const {
-    return sizeof *this + align_up(target.most_bytes(letters), 16);
-  }
+  static constexpr size_t kMostAdded = sizeof " %n%2147483647%n";
 
-  // Returns how many bytes it held.
-  size_t deliver(const char* call) {
-    if (after < 0) return 0;
-    size_t stored = target.most_bytes(after - before);
-    if (target.width != 0 && !target.is_verbatim()) {
-      const size_t limit = target.most_bytes(letters) / target.item_size;
-      stored = target.item_size *
-               (sizeof(Char) == 1 ? changed_items(pointer_to<wchar_t>(address_of(bytes())), limit)
-                                  : changed_items(bytes(), limit));
+  // Matches the format from `start` to the end of `target`. False if scanning ends here.
+  bool convert(const Char* start, const Target<Char>& target) {
+    const size_t allowed = input_.scarce_room(target);
+    // One more than fits is enough to show an excess.
+    const size_t letters = allowed == kUnbounded
+                               ? target.width
+                               : std::min(target.width, (allowed / target.item_size) + 1);
+    std::optional<Scratch> scratch;
+    if (allowed != kUnbounded) {
+      const size_t most = target.most_bytes(letters);
+      if (!scratch.emplace(target.pointer, allowed, most, most))
+        return result_ = refuse<int>(ENOMEM), false;
+      if (target.width != 0 && !target.is_verbatim()) scratch->imitate();
     }
-    size_t kept = stored;
-    if (stored > allowed) {
-      report_excess(target.pointer, stored, Access::write, call);
-      kept = target.width != 0 ? align_down(allowed, target.item_size) : 0;
-      if (kept > 0 && target.terminated)
-        kMemset(bytes() + kept - target.item_size, 0, target.item_size);
-    }
-    kMemmove(target.pointer, bytes(), kept);
-    return stored;
-  }
+    char* const place = scratch ? scratch->template get<char>() : target.pointer;
 
-  Target<Char> target;
-  size_t allowed;
-  size_t letters;  // the width that it gets: enough to show an excess
-  int before = 0;
-  int after = -1;
-  StandIn* next = nullptr;
-};
-
-// Writes the copy of a format.
-template <typename Char>
-struct Writer {
-  template <typename Letter>
-  void add(const Letter* start, const Letter* end) {
-    while (start != end) *at++ = *start++;
-  }
-  void add(std::string_view text) { add(text.data(), text.data() + text.size()); }
-
-  Char* at;
-};
-
-// For each target: three pointers, and the text that the format gains.
-constexpr size_t kMostAdded = sizeof " %n%2147483647%n";
-
-// `run(format, arguments)` makes the call.
-template <typename Char, typename Run>
-STICKY_COLD int scan_with_stand_ins(const char* call, Dialect dialect, size_t longest,
-                                    const Char* format, va_list arguments, Run run) {
-  Target<Char> target;
-  size_t count = 0;
-  size_t size = 0;
-  StandInChooser chooser(longest);
-  for (Targets targets(format, arguments, dialect); targets.next(target); count++) {
-    const size_t allowed = chooser.room_of(target);
-    if (allowed != kUnbounded) size += StandIn(target, allowed).size();
-  }
-  const size_t letters = length_within(format, kUnbounded) + (count * kMostAdded) + 1;
-  const size_t head = align_up((3 * count * sizeof(void*)) + bytes_of<Char>(letters), 16);
-  const Scratch scratch(head + size);
-  if (!scratch) return refuse<int>(ENOMEM);
-
-  void** pointer = scratch.get<void*>();
-  Char* const copy = reinterpret_cast<Char*>(pointer + (3 * count));
-  Writer<Char> writer{copy};
-  StandIn<Char>* first = nullptr;
-  StandIn<Char>** link = &first;
-  size_t used = head;
-  Targets targets(format, arguments, dialect);
-  for (chooser = StandInChooser(longest); targets.next(target); format = target.end) {
-    writer.add(format, target.start);
-    const size_t allowed = chooser.room_of(target);
-    if (allowed == kUnbounded) {
-      writer.add("%");
-      writer.add(target.flags, target.end);
-      *pointer++ = target.pointer;
-      continue;
-    }
-    StandIn<Char> made(target, allowed);
-    // Only if another thread has freed a target meanwhile.
-    if (used + made.size() > scratch.size()) return refuse<int>();
-    auto* const own = *link = new (scratch.get<char>() + used) StandIn<Char>(made);
-    link = &own->next;
-    used += own->size();
-    if (!target.is_verbatim()) kMemset(own->bytes(), -1, own->size() - sizeof *own);
+    const bool is_limited = letters != target.width;
     os::Text<kMostAdded> opening;
     opening << (target.skips_space ? " %n%" : "%n%");
-    if (target.width != 0) opening << own->letters;
-    writer.add(opening.view());
-    writer.add(target.width != 0 ? target.modifier : target.flags, target.end);
-    writer.add("%n");
-    for (void* const each : std::array<void*, 3>{&own->before, own->bytes(), &own->after}) {
-      *pointer++ = each;
-    }
+    if (is_limited) opening << letters;
+    add(start, target.start);
+    add(opening.c_str(), opening.c_str() + opening.view().size());
+    add(is_limited ? target.modifier : target.flags, target.end);
+    int before = 0;
+    int after = -1;
+    match(&before, place, &after);
+    if (after < 0) return false;
+    taken_ += after;
+    if (target.is_count) next_memmove(place, &taken_, std::min(target.item_size, sizeof taken_));
+    if (scratch) deliver(*scratch, target, allowed, after - before);
+    return true;
   }
-  writer.add(format, targets.end());
-  *writer.at = 0;
 
-  va_list list;
-  list_pointers(list, scratch.get<void*>());
-  const int result = run(copy, list);
-  for (; first != nullptr; first = first->next) kMemset(first->bytes(), 0, first->deliver(call));
-  return result;
+  // Matches what follows the last target.
+  void finish(const Char* start, const Char* end) {
+    add(start, end);
+    int unused = 0;
+    match(&unused, nullptr, nullptr);
+  }
+
+  [[nodiscard]] int result() const { return result_; }
+
+ private:
+  template <typename Letter>
+  void add(const Letter* start, const Letter* end) {
+    while (start != end) *end_++ = *start++;
+  }
+
+  // Ends the piece with a %n, and has libc scan it.
+  void match(int* before, void* place, int* after) {
+    constexpr char kCount[] = "%n";
+    add(std::begin(kCount), std::end(kCount));
+    end_ = buffer_;
+    const int assigned = run(buffer_, before, place, after);
+    if (assigned > 0 || result_ == 0) result_ += assigned;
+  }
+
+  int run(const Char* format, ...) const {
+    va_list pointers; /* va_end does nothing on our targets */
+    va_start(pointers, format);
+    return input_.run(input_.text != nullptr ? input_.text + taken_ : nullptr, format, pointers);
+  }
+
+  void deliver(Scratch& scratch, const Target<Char>& target, size_t allowed, size_t letters) {
+    // Each character takes at least one item, except that several bytes may make a wide one.
+    size_t items = target.item_size <= sizeof(Char) ? letters + (target.terminated ? 1 : 0) : 0;
+    if (target.width == 0) items = 1;
+    const size_t stored = std::max(items * target.item_size, scratch.changed());
+    if (stored > allowed && target.width == 0) {
+      scratch.mark_used(stored);
+      return report_excess(target.pointer, stored, Access::write, call_);
+    }
+    const size_t kept = align_down(allowed, target.item_size);
+    if (!scratch.deliver(stored, call_) && target.terminated && kept > 0)
+      next_memset(target.pointer + kept - target.item_size, 0, target.item_size);
+  }
+
+  const char* call_;
+  const Input<Char>& input_;
+  Char* buffer_;
+  Char* end_;
+  size_t taken_ = 0;  // characters of input
+  int result_ = 0;
+};
+
+template <typename Char>
+STICKY_COLD int scan_in_pieces(const char* call, Dialect dialect, const Input<Char>& input,
+                               const Char* format, va_list arguments) {
+  const Scratch buffer(
+      bytes_of<Char>(length_within(format, kUnbounded) + Pieces<Char>::kMostAdded));
+  if (!buffer) return refuse<int>(ENOMEM);
+  std::optional<LockedStream> lock;
+  if (input.stream != nullptr) lock.emplace(input.stream);
+  // One call would not read again after an error, such as an interruption.
+  const auto has_failed = [&] { return input.stream != nullptr && ferror(input.stream) != 0; };
+  const bool had_failed = has_failed();
+  Pieces<Char> pieces(call, input, buffer.get<Char>());
+  Targets<Char> targets(format, arguments, dialect);
+  for (Target<Char> target; targets.next(target); format = target.end) {
+    if (has_failed() != had_failed && !target.is_count) return pieces.result();
+    if (!pieces.convert(format, target)) return pieces.result();
+  }
+  if (format != targets.end() && has_failed() == had_failed) pieces.finish(format, targets.end());
+  return pieces.result();
 }
 
-// `source` is the string that is scanned, or null for a stream.
-template <typename Char, typename Run>
-int scan(const char* call, Dialect dialect, const Char* source, const Char* format,
-         va_list arguments, Run run) {
-  if (!checks_are_on() || format == nullptr) return run(format, arguments);
-  const Measured input =
-      source != nullptr ? measure(source, kUnbounded, call) : Measured{INT_MAX, true};
-  if (!input.in_bounds || !check_string(format, call)) return refuse<int>();
+template <typename Char>
+STICKY_NOINLINE int scan(const char* call, Dialect dialect, Input<Char>&& input, const Char* format,
+                         va_list arguments) {
+  if (!checks_are_on() || format == nullptr) return input.run(input.text, format, arguments);
+  if (input.text != nullptr) {
+    const Measured text = measure(input.text, kUnbounded, call);
+    if (!text.in_bounds) return refuse<int>();
+    input.longest = text.length;
+  }
+  if (!check_string(format, call)) return refuse<int>();
   Target<Char> target;
   for (Targets targets(format, arguments, dialect); targets.next(target);) {
-    if (STICKY_UNLIKELY(StandInChooser(input.length).room_of(target) != kUnbounded)) {
-      return scan_with_stand_ins(call, dialect, input.length, format, arguments, run);
-    }
+    if (STICKY_UNLIKELY(input.scarce_room(target) != kUnbounded))
+      return scan_in_pieces(call, dialect, input, format, arguments);
   }
-  return run(format, arguments);
+  return input.run(input.text, format, arguments);
 }
 
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): Char is a type
-#define SCANS(prefix, dialect, name, Char, parameters, leading, source)                          \
-  STICKY_FORMATTED(                                                                              \
-      int, prefix##name, prefix##v##name, #name, Char, parameters,                               \
-      scan<Char>(call, dialect, source, format, arguments, [=](const Char* text, va_list list) { \
-        return libc(STICKY_LIST leading text, list);                                             \
-      }))
-#define FAMILY(prefix, dialect, Char, plain, from_stream, from_text)                \
-  SCANS(prefix, dialect, plain, Char, (), (), nullptr)                              \
-  SCANS(prefix, dialect, from_stream, Char, (FILE * stream, ), (stream, ), nullptr) \
-  SCANS(prefix, dialect, from_text, Char, (const Char* from, ), (from, ), from)
+#define SCANS(prefix, dialect, name, Char, parameters, leading, ...)                          \
+  STICKY_FORMATTED(                                                                           \
+      int, prefix##name, prefix##v##name, #name, Char, parameters,                            \
+      scan<Char>(                                                                             \
+          call, dialect,                                                                      \
+          {__VA_ARGS__, [=]([[maybe_unused]] const Char* text, const Char* piece,             \
+                            va_list list) { return libc(STICKY_LIST leading piece, list); }}, \
+          format, arguments))
+#define FAMILY(prefix, dialect, Char, plain, from_stream, from_text)                        \
+  SCANS(prefix, dialect, plain, Char, (), (), nullptr, stdin)                               \
+  SCANS(prefix, dialect, from_stream, Char, (FILE * stream, ), (stream, ), nullptr, stream) \
+  SCANS(prefix, dialect, from_text, Char, (const Char* from, ), (text, ), from, nullptr)
 #define FAMILIES(prefix, dialect)                      \
   FAMILY(prefix, dialect, char, scanf, fscanf, sscanf) \
   FAMILY(prefix, dialect, wchar_t, wscanf, fwscanf, swscanf)

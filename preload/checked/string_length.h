@@ -7,14 +7,11 @@
 namespace sticky::checked {
 
 STICKY_INLINE size_t length_within(const char* text, size_t bound) {
-  return bound == kUnbounded ? LibcCall<size_t(const char*)>("strlen")(text)
-                             : LibcCall<size_t(const char*, size_t)>("strnlen")(text, bound);
+  return bound == kUnbounded ? next_strlen(text) : next_strnlen(text, bound);
 }
 
 STICKY_INLINE size_t length_within(const wchar_t* text, size_t bound) {
-  return bound > PTRDIFF_MAX / sizeof(wchar_t)
-             ? LibcCall<size_t(const wchar_t*)>("wcslen")(text)
-             : LibcCall<size_t(const wchar_t*, size_t)>("wcsnlen")(text, bound);
+  return bound > PTRDIFF_MAX / sizeof(wchar_t) ? next_wcslen(text) : next_wcsnlen(text, bound);
 }
 
 struct Measured {
@@ -42,7 +39,7 @@ STICKY_INLINE Measured measure(const Char* text, size_t bound, const char* call)
 // The same where the length is of no use, which spares measuring what is not ours. False if it was
 // reported.
 template <typename Char>
-bool check_string(const Char* text, const char* call, size_t bound = kUnbounded) {
+STICKY_NOINLINE bool check_string(const Char* text, const char* call, size_t bound = kUnbounded) {
   const size_t allowed = room_for(text, bound, Access::read);
   return bound <= allowed || measure_in_object(text, allowed, call).in_bounds;
 }

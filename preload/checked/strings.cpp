@@ -9,35 +9,36 @@ namespace {
 
 // Writes `length` characters and a terminator, and returns where that is.
 template <typename Char>
-STICKY_INLINE Char* put(Char* to, const Char* from, size_t length, size_t capacity,
-                        const char* call) {
+Char* put(Char* to, const Char* from, size_t length, size_t capacity, const char* call) {
   const size_t allowed = check_count(to, length + 1, Access::write, call);
   fortify(length + 1, capacity);
   if (STICKY_UNLIKELY(allowed == 0)) return to;
-  kMemmove(to, from, (allowed - 1) * sizeof(Char));
+  next_memmove(to, from, (allowed - 1) * sizeof(Char));
   to[allowed - 1] = 0;
   return to + allowed - 1;
 }
 
 template <typename Char>
-STICKY_INLINE Char* copy(Char* to, const Char* from, size_t capacity, const char* call) {
+STICKY_NOINLINE Char* copy(Char* to, const Char* from, size_t capacity, const char* call) {
   return put(to, from, measure(from, kUnbounded, call).length, capacity, call);
 }
 
 // Always writes `count` characters. Returns the end of the text.
 template <typename Char>
-Char* copy_padded(Char* to, const Char* from, size_t count, size_t capacity, const char* call) {
+STICKY_NOINLINE Char* copy_padded(Char* to, const Char* from, size_t count, size_t capacity,
+                                  const char* call) {
   const size_t allowed = check_count(to, count, Access::write, call);
   fortify(count, capacity);
   size_t length = measure(from, allowed, call).length;
   if (STICKY_UNLIKELY(allowed < count) && length == allowed && length > 0) length--;
-  kMemmove(to, from, length * sizeof(Char));
-  if (length < allowed) kMemset(to + length, 0, bytes_of<Char>(allowed - length));
+  next_memmove(to, from, length * sizeof(Char));
+  if (length < allowed) next_memset(to + length, 0, bytes_of<Char>(allowed - length));
   return to + length;
 }
 
 template <typename Char>
-Char* append(Char* to, const Char* from, size_t bound, size_t capacity, const char* call) {
+STICKY_NOINLINE Char* append(Char* to, const Char* from, size_t bound, size_t capacity,
+                             const char* call) {
   const Measured old = measure(to, capacity, call);
   fortify(old.length + 1, capacity);
   if (STICKY_LIKELY(old.in_bounds)) {
@@ -48,7 +49,8 @@ Char* append(Char* to, const Char* from, size_t bound, size_t capacity, const ch
 
 // strlcpy: stores what `bound` has room for, and returns the length of the source.
 template <typename Char>
-size_t copy_cut(Char* to, const Char* from, size_t bound, size_t capacity, const char* call) {
+STICKY_NOINLINE size_t copy_cut(Char* to, const Char* from, size_t bound, size_t capacity,
+                                const char* call) {
   fortify(bound, capacity);
   const size_t length = measure(from, kUnbounded, call).length;
   if (bound > 0) put(to, from, std::min(length, bound - 1), kNoCapacity, call);
@@ -56,7 +58,8 @@ size_t copy_cut(Char* to, const Char* from, size_t bound, size_t capacity, const
 }
 
 template <typename Char>
-size_t append_cut(Char* to, const Char* from, size_t bound, size_t capacity, const char* call) {
+STICKY_NOINLINE size_t append_cut(Char* to, const Char* from, size_t bound, size_t capacity,
+                                  const char* call) {
   fortify(bound, capacity);
   const Measured old = measure(to, bound, call);
   const size_t left = old.in_bounds ? bound - old.length : 0;
@@ -67,9 +70,9 @@ size_t append_cut(Char* to, const Char* from, size_t bound, size_t capacity, con
 
 // NOLINTBEGIN(bugprone-macro-parentheses): Char is a type
 #define COPIES(result, name, Char, ...) \
-  STICKY_OWN(result, name, (Char * to, const Char* from), __VA_ARGS__)
+  STICKY_TWINS(result, name, (Char * to, const Char* from), __VA_ARGS__)
 #define COPIES_SOME(result, name, Char, ...) \
-  STICKY_OWN(result, name, (Char * to, const Char* from, size_t bound), __VA_ARGS__)
+  STICKY_TWINS(result, name, (Char * to, const Char* from, size_t bound), __VA_ARGS__)
 #define FAMILY(Char, cpy, pcpy, ncpy, pncpy, lcpy, cat, ncat, lcat)                \
   COPIES(Char*, cpy, Char, copy(to, from, capacity, call), to)                     \
   COPIES(Char*, pcpy, Char, copy(to, from, capacity, call))                        \

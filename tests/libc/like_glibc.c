@@ -226,6 +226,13 @@ static void scans(void) {
   SHOW(sscanf("ab and the rest", "%s %y %d", fresh(3), &number));
   SHOW(sscanf("ab 100% of it", "%s %*d%% %hhn", fresh(3), &number) + number);
   SHOW(sscanf("]] and the rest", "%[]] %[", fresh(3), object));
+  fresh(8);
+  SHOW(sscanf("one two 3 and a long rest", "%*s%n %s%hhn %*d %hn", &number, object, object + 4,
+              object + 6) +
+       number);
+  SHOW(sscanf("a-word-to-skip", "%*s %s", fresh(1)));
+  SHOW(sscanf("ab                ", "%s %s", fresh(3), object));
+  SHOW(sscanf("ab 1.5 and the rest", "%2$s %1$f and no more", &number, fresh(3)) + number);
   static const char kText[] = "a\0b  next\nend";
   FILE* const stream = fdopen(file_with(kText, sizeof kText - 1), "r");
   SHOW(fscanf(stream, "%s", fresh(4)));
@@ -233,6 +240,11 @@ static void scans(void) {
   SHOW(fscanf(stream, "%99s ", fresh(5)));
   SHOW(fscanf(stream, "%99c", fresh(3)));
   SHOW(fscanf(stream, "%s", fresh(1)));
+  rewind(stream);
+  SHOW(fscanf(stream, "%s next e", fresh(4)) + getc(stream));
+  int ends[2];
+  EXPECT(pipe2(ends, O_NONBLOCK) == 0 && write(ends[1], "part", 4) == 4);
+  SHOW(fscanf(fdopen(ends[0], "r"), "%s%n%s", fresh(5), &number, object) + number);
 }
 
 static void readers(void) {
@@ -274,15 +286,16 @@ static void names(void) {
   SHOW(gets(object + 4) != NULL);
 }
 
-/* What crash reporters and checkpointers do, to memory that is all on the heap. */
-static void dumps(void) {
-  const int file = file_with("", 0);
-  char* blocks[3000];
-  for (int i = 0; i < 3000; i++) blocks[i] = malloc(40);
-  for (int i = 0; i < 3000; i += 2) free(blocks[i]);
-  for (int i = 1; i < 3000; i += 2) {
-    const char* const page = blocks[i] - ((uintptr_t)blocks[i] % getpagesize());
-    EXPECT(pwrite(file, page, 1, 0) == 1 && pwrite(file, page, getpagesize(), 0) > 0);
+/* Texts whose last byte is the one given, in a locale where every byte is a character. */
+static void last_bytes(void) {
+  EXPECT(setlocale(LC_CTYPE, "latin1"));
+  for (wchar_t letter = 0xfd; letter <= 0xff; letter++) {
+    const wchar_t text[] = {'a', letter, 0}, bad[] = {'a', letter, 0x20ac, 0}, *rest = bad;
+    SHOW(swscanf(text, L"%2c", fresh(2)));
+    SHOW(swscanf(text, L"%*c%c", fresh(1)));
+    SHOW(swscanf(text, L"%[^b]", fresh(3)));
+    SHOW(wcstombs(fresh(2), bad, 100));
+    SHOW(wcsrtombs(fresh(2), &rest, 100, NULL) + (rest - bad));
   }
 }
 
@@ -406,7 +419,7 @@ int main(int argc, char** argv) {
   PART(scans);
   PART(readers);
   PART(names);
-  PART(dumps);
+  PART(last_bytes);
   PART(sandbox);
   PART(copies);
   PART(interruptions);

@@ -90,6 +90,18 @@ static int connected(int client_wanted) {
   return client_wanted ? client : listener;
 }
 
+/* The kernel counts the padding behind the control message, but does not write it. */
+static long receive_descriptor(void) {
+  struct {
+    struct cmsghdr header;
+    int file;
+  } control = {{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}, file};
+  struct msghdr message = {NULL, 0, &(struct iovec){other, 1}, 1, &control, sizeof control};
+  EXPECT(sendmsg(ends[0], &message, 0) == 1);
+  message.msg_control = p;
+  return recvmsg(ends[1], &message, 0) + message.msg_controllen;
+}
+
 static int print_list(const char* format, ...) {
   va_list list;
   va_start(list, format);
@@ -134,6 +146,8 @@ int __fprintf_chk(FILE*, int, const char*, ...);
   X(FILLS, "gets", 12, (dup2(file, 0), NAMED(gets)(p) == (long)p))                                 \
   X(FILLS, "gets-twin", 12, (dup2(file, 0), NAMED(__gets_chk)(p, (long)LOTS) == (long)p))          \
   X(FILLS, "getwd", 5, NAMED(getwd)(p) == (long)p)                                                 \
+  X(FILLS, "getwd-twin", 5, NAMED(__getwd_chk)(p, (long)LOTS) == (long)p)                          \
+  X(VARIES, "recvmsg-control", CMSG_LEN(sizeof(int)), receive_descriptor())                        \
   X(FILLS, "strerror_r", 18, strerror_r(999, p, LOTS) == p)                                        \
   X(FILLS, "__xpg_strerror_r", 8, (int)NAMED(__xpg_strerror_r)(0, p, (long)LOTS))                  \
   X(FILLS, "inet_pton", 4, inet_pton(AF_INET, "1.2.3.4", p))                                       \
@@ -262,6 +276,10 @@ int __fprintf_chk(FILE*, int, const char*, ...);
   X(FILLS | NEW, "strlcpy-cut", 5, NAMED(strlcpy)(p, kText, 5L) == 11 && !((char*)p)[4])           \
   X(FILLS | NEW, "wcslcpy", 3 * W, NAMED(wcslcpy)(p, kWide, (long)LOTS) == 2)                      \
   X(FILLS | NEW, "memset_explicit", 9, NAMED(memset_explicit)(p, 0, 9L) == (long)p)                \
+  X(FILLS | NEW, "inet_ntop-twin", 8,                                                              \
+    NAMED(__inet_ntop_chk)(AF_INET, "\1\2\3\4", p, LOTS, (long)LOTS) == (long)p)                   \
+  X(FILLS | NEW, "inet_pton-twin", 4,                                                              \
+    (int)NAMED(__inet_pton_chk)(AF_INET, "1.2.3.4", p, (long)LOTS))                                \
   X(FILLS | NEW, "sscanf-c23", 7, VARIADIC(__isoc23_sscanf)(kText, "%s", p) == 1)                  \
   X(SENDS | NEW, "strlcat", 12, NAMED(strlcat)(strcpy(other, "ab"), p, 5L) == 13 && !other[4])     \
   X(READS | NEW, "strtol-c23", 7, NAMED(__isoc23_strtol)(p, NULL, 36) > 0)
@@ -282,8 +300,7 @@ static void prepare_files(void) {
 static char* object;
 static size_t object_size;
 
-/* Calls that send memory take a short object at the start of a page for a dump. And a search that
- * goes too far is to meet a zero before the page ends. */
+/* A search that goes too far is to meet a zero before the page ends. */
 static char* object_within_page(size_t size) {
   static char* objects[2000];
   for (size_t i = 0; i < sizeof objects / sizeof *objects; i++) {

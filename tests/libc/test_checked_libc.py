@@ -93,6 +93,17 @@ def test_the_twins_keep_glibcs_own_check(
         assert "buffer overflow detected" in result.stderr
 
 
+def test_every_twin_that_glibc_has_of_a_checked_call_is_checked(native: Target) -> None:
+    def exports(library: str | Path) -> set[str]:
+        names = run("nm", "-D", "--defined-only", "-j", library).check().stdout.split()
+        return {name.split("@")[0] for name in names}
+
+    ours = exports(native.library)
+    libc = exports(run("gcc", "-print-file-name=libc.so.6").check().stdout.strip())
+    twins = {f"__{name}_chk" for name in ours} & libc
+    assert len(twins) > 50 and twins - ours == set()
+
+
 def test_the_twins_still_refuse_a_writable_count(native: Target) -> None:
     result = native.run(program(native, "odd_mistakes"), "writable-count")
     assert "%n in writable segment" in result.stderr
@@ -122,6 +133,7 @@ def test_libc_checks_0_leaves_the_finding_to_free(native: Target, name: str) -> 
         ("wide-before-error", "heap-overflow", "swprintf"),
         ("long-self-append", "heap-overflow", "sprintf"),
         ("start-of-page", "heap-overflow", "write"),
+        ("byte-ff-first-beyond", "heap-overflow", "strftime"),
         ("many-messages", "heap-overflow", "recvmmsg"),
         ("sender", "heap-overflow", "recvfrom"),
     ],
@@ -130,14 +142,28 @@ def test_odd_mistakes(native: Target, mistake: str, kind: str, call: str) -> Non
     native.run(program(native, "odd_mistakes"), mistake).assert_report(kind, call)
 
 
+@pytest.fixture(scope="module")
+def locales(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A folder for LOCPATH with the locale `latin1`, in which U+00FF is the byte 0xff."""
+    folder = tmp_path_factory.mktemp("locales")
+    letters = "".join(f"<U{byte:04X}> \\x{byte:02x}\n" for byte in range(256))
+    (folder / "map").write_text(f"<code_set_name> ISO-8859-1\nCHARMAP\n{letters}END CHARMAP\n")
+    (folder / "source").write_text("LC_CTYPE\nEND LC_CTYPE\n")
+    run("localedef", "-c", "-f", folder / "map", "-i", folder / "source", folder / "latin1")
+    return folder
+
+
 @pytest.mark.parametrize(
     "options", ["hardening=strict", "", "mode=alias", "sample=1", "libc_checks=0", "mode=off"]
 )
-def test_calls_in_bounds_do_what_glibc_does(native: Target, tmp_path: Path, options: str) -> None:
+def test_calls_in_bounds_do_what_glibc_does(
+    native: Target, tmp_path: Path, locales: Path, options: str
+) -> None:
     exe = program(native, "like_glibc")
+    env = {"LOCPATH": f"{locales}:/usr/lib/locale"}
     for part in run(exe).check().stdout.split():
-        expected = run(exe, part, cwd=tmp_path).check().stdout
-        result = native.run(exe, part, options=options, cwd=tmp_path).assert_clean()
+        expected = run(exe, part, cwd=tmp_path, env=env).check().stdout
+        result = native.run(exe, part, options=options, cwd=tmp_path, env=env).assert_clean()
         assert result.stdout.splitlines() == expected.splitlines()
 
 

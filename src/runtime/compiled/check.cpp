@@ -9,33 +9,13 @@
 namespace sticky::runtime {
 namespace {
 
-report::Access direction(uint64_t code) {
-  return (code & abi::kCheckWrite) != 0 ? report::Access::write : report::Access::read;
-}
-
-STICKY_COLD void report_object(uintptr_t pointer, size_t size, uint64_t code) {
-  const bool is_write = direction(code) == report::Access::write;
+STICKY_COLD void report_access(uintptr_t pointer, size_t size, bool is_write) {
   if (checks_are_off()) return;
   if (access::in_use() && access::report_if_locked(pointer, size, is_write, nullptr)) return;
   report::Fault fault;
-  if (!heap::diagnose(pointer, size, fault)) return;
-  fault.access = direction(code);
+  if (!diagnose(pointer, size, fault)) return;
+  fault.access = is_write ? report::Access::write : report::Access::read;
   report::raise(fault);
-}
-
-STICKY_NOINLINE void check_global(uintptr_t pointer, size_t size, uint64_t code) {
-  heap::Object global;
-  if (!find_global(pointer, global)) return;
-  const uintptr_t end = global.start + global.size;
-  const bool is_before = pointer < global.start;
-  if ((!is_before && pointer <= end && size <= end - pointer) || checks_are_off()) return;
-  report::raise({
-      .kind = is_before ? report::Kind::global_underflow : report::Kind::global_overflow,
-      .access = direction(code),
-      .address = is_before ? pointer : std::max(pointer, end),
-      .length = size,
-      .subject = global,
-  });
 }
 
 }  // namespace
@@ -50,11 +30,10 @@ void check_access(uintptr_t pointer, uint64_t code) {
   const size_t size = code >> abi::kCheckSizeShift;
   if (size == 0) return;
   const size_t remaining = heap::remaining(pointer);
-  if (remaining == heap::kNotOurs) {
-    check_global(pointer, size, code);
-  } else if (remaining < size) {
-    report_object(pointer, size, code);
-  } else if ((code & abi::kCheckShadow) != 0) {
+  const bool is_ours = remaining != heap::kNotOurs;
+  if (size > (is_ours ? remaining : room_in_global(pointer).value_or(size))) {
+    report_access(pointer, size, (code & abi::kCheckWrite) != 0);
+  } else if (is_ours && (code & abi::kCheckShadow) != 0) {
     heap::shade_large_object(pointer);
   }
 }

@@ -45,7 +45,7 @@ const abi::Slot* likeliest_owner(const Chunk& chunk, size_t index, uintptr_t poi
   return best;
 }
 
-bool find_object(const heap::Region& region, uintptr_t pointer, heap::Object& object) {
+bool find_in_chunk(const heap::Region& region, uintptr_t pointer, heap::Object& object) {
   const Chunk& chunk = *pointer_to<const Chunk>(address_of(&region));
   const uintptr_t address = std::max(tag::untagged(pointer), chunk.memory);
   const unsigned shift = std::countr_zero(abi::slot_size(chunk.pool.size_class));
@@ -149,7 +149,7 @@ Chunk* create_chunk(Pool pool, size_t count) {
   if (chunk == nullptr) return nullptr;
 
   const uintptr_t start = address_of(chunk);
-  chunk->region = {.find = find_object};
+  chunk->region = {.find = find_in_chunk};
   chunk->memory = start + offset;
   chunk->region.table = {.first = chunk->memory,
                          .bytes = size,

@@ -29,7 +29,11 @@ STICKY_INLINE bool may_touch_globals(uintptr_t start, size_t size) {
 // The registered global whose bytes or guards hold this address. Lock-free.
 bool find_global(uintptr_t pointer, heap::Object& object);
 
-// The bytes from `pointer` to the end of that global, if there is one: 0 in its guards.
+// As heap::find and heap::diagnose, but they know the registered globals too. Lock-free.
+bool find_object(uintptr_t pointer, heap::Object& object);
+bool diagnose(uintptr_t pointer, size_t size, report::Fault& fault);
+
+// The bytes from `pointer` to the end of its global, if it is in one: 0 in its guards.
 std::optional<size_t> room_in_global(uintptr_t pointer);
 
 // Around fork.

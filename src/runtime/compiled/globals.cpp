@@ -1,5 +1,6 @@
 #include "runtime/compiled/globals.h"
 
+#include "heap/lookup.h"
 #include "os/libc.h"
 #include "os/lock.h"
 #include "os/text.h"
@@ -94,6 +95,7 @@ void remove_globals(GlobalTable& table) {
 }
 
 bool find_global(uintptr_t pointer, heap::Object& object) {
+  if (!may_touch_globals(pointer, 1)) return false;
   for (const GlobalTable* table = load_acquire(tables); table != nullptr; table = table->next) {
     const size_t span = load_acquire(table->span);
     if (pointer - load_relaxed(table->low) >= span) continue;
@@ -115,9 +117,24 @@ bool find_global(uintptr_t pointer, heap::Object& object) {
   return false;
 }
 
+bool find_object(uintptr_t pointer, heap::Object& object) {
+  return heap::find(pointer, object) || find_global(pointer, object);
+}
+
+bool diagnose(uintptr_t pointer, size_t size, report::Fault& fault) {
+  heap::Object global;
+  if (!find_global(pointer, global)) return heap::diagnose(pointer, size, fault);
+  const bool is_before = pointer < global.start;
+  fault.kind = is_before ? report::Kind::global_underflow : report::Kind::global_overflow;
+  fault.address = is_before ? pointer : std::max(pointer, global.start + global.size);
+  fault.length = size;
+  fault.subject = global;
+  return true;
+}
+
 std::optional<size_t> room_in_global(uintptr_t pointer) {
   heap::Object object;
-  if (!may_touch_globals(pointer, 1) || !find_global(pointer, object)) return std::nullopt;
+  if (!find_global(pointer, object)) return std::nullopt;
   const size_t offset = pointer - object.start;
   return offset < object.size ? object.size - offset : 0;
 }

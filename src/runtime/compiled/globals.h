@@ -1,4 +1,4 @@
-// The globals that compiled modules have put guards round. find_global is in compiled.h.
+// The globals that compiled modules have put guards round. The lookups are in compiled.h.
 #pragma once
 
 #include <span>

@@ -1,9 +1,2 @@
-core_sources += files(
-  'check.cpp',
-  'chunk.cpp',
-  'frames.cpp',
-  'globals.cpp',
-  'modules.cpp',
-  'slots.cpp',
-  'witness.cpp',
-)
+core_sources += files('check.cpp', 'chunk.cpp', 'frames.cpp', 'globals.cpp', 'modules.cpp',
+                      'slots.cpp', 'witness.cpp', )
