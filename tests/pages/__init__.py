@@ -1,0 +1,1 @@
+"""Tests of the layer that gets pages from the kernel and gives them back."""
