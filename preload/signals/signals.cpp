@@ -14,8 +14,8 @@ using Handler = void (*)(int);
 using Sigaction = struct sigaction;
 using preload::Next;
 
-void convert(Sigaction& action, runtime::Action (*change)(runtime::Action)) {
-  const runtime::Action result = change(
+void convert(Sigaction& action, decltype(runtime::hide) change) {
+  const auto result = change(
       {reinterpret_cast<uintptr_t>(action.sa_handler), static_cast<uint32_t>(action.sa_flags)});
   action.sa_handler = reinterpret_cast<Handler>(result.handler);
   action.sa_flags = static_cast<int>(result.flags);

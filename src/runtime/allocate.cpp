@@ -82,9 +82,7 @@ void* allocate_unnamed(const heap::Request& request) {
   return or_enomem(object);
 }
 
-bool heap_is_usable() {
-  return STICKY_LIKELY(ensure_started() && !(this_thread.uncached && report::in_emergency()));
-}
+bool heap_is_usable() { return STICKY_LIKELY(ensure_started()); }
 
 void* allocate(heap::Request request, Site site) {
   if (!heap_is_usable())

@@ -20,7 +20,7 @@ void* allocate(heap::Request request, Site site);
 
 // The steps of allocate(), which reallocate() takes too.
 
-// False inside start-up and inside a fatal report, where the emergency arena serves.
+// False inside start-up, where the emergency arena serves.
 bool heap_is_usable();
 // Records the stack if that is wanted. True if a policy claims the call; `result` is then its
 // answer.

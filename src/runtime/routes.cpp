@@ -25,11 +25,9 @@ STICKY_INLINE size_t domain_for(Site site) {
                               : heap::kOrdinaryDomain;
 }
 
-// Whether every pointer that is not ours is the base heap's. A thread in a fatal report has no
-// cache, and has memory of the emergency arena.
+// Whether every pointer that is not ours is the base heap's.
 STICKY_INLINE bool base_heap_owns_the_rest() {
-  return has_base_heap() && !this_thread.uncached &&
-         (base_heap.collect == nullptr || os::libc_heap_is_idle());
+  return has_base_heap() && (base_heap.collect == nullptr || os::libc_heap_is_idle());
 }
 
 // The rest are for a policy, and for `Targeted`, where the base heap has the ordinary objects.

@@ -59,7 +59,6 @@ void start_once() {
     if (options.mode != Mode::targeted) base_heap.seal();
     os::claim_malloc_symbols(options.allocator_mismatch);
   }
-  report::set_fatal_hook(heap::abandon_own_cache);
   if (!off) install_fault_handler();
   report::start();
   if (options.verbose) announce_mode();
