@@ -11,6 +11,7 @@
 #include "report/emergency.h"
 #include "report/stack_depot.h"
 #include "runtime/base_heap.h"
+#include "runtime/profile.h"
 #include "runtime/routes.h"
 #include "runtime/startup.h"
 
@@ -88,7 +89,8 @@ void* allocate(heap::Request request, Site site) {
   if (!heap_is_usable())
     return or_enomem(report::emergency_allocate(request.size, request.alignment));
   void* result = nullptr;
-  return is_named(request, site, result) ? result : allocate_unnamed(request);
+  if (!is_named(request, site, result)) result = allocate_unnamed(request);
+  return profile::is_on() ? profile::count(result, request.size) : result;
 }
 
 }  // namespace sticky::runtime

@@ -2,6 +2,7 @@
 
 #include "config/options.h"
 #include "runtime/base_heap.h"
+#include "runtime/profile.h"
 #include "tag/mte.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): atexit itself is not in every shared libc
@@ -25,6 +26,7 @@ void print_statistics(void* /*unused*/) {
 }  // namespace
 
 void register_exit_work() {
+  if (profile::is_on()) __cxa_atexit([](void*) { profile::write("exit"); }, nullptr, nullptr);
   if (config::options.stats) __cxa_atexit(print_statistics, nullptr, nullptr);
   if (config::options.exit_check)
     __cxa_atexit([](void*) { heap::check_everything(); }, nullptr, nullptr);

@@ -13,6 +13,7 @@
 #include "report/stack_depot.h"
 #include "runtime/allocate.h"
 #include "runtime/base_heap.h"
+#include "runtime/profile.h"
 
 namespace sticky::runtime {
 namespace {
@@ -182,6 +183,7 @@ void* reallocate_marked(void* pointer, Object old, const heap::Request& request,
 
 void release(void* pointer, const Claim& claim) {
   if (pointer == nullptr || !heap_is_usable()) return;
+  if (profile::is_on()) profile::forget(pointer);
   Object object;
   if (heap::span_holding(address_of(pointer)) == nullptr) {
     release_foreign(pointer, claim);
@@ -190,7 +192,7 @@ void release(void* pointer, const Claim& claim) {
   }
 }
 
-void* reallocate(void* pointer, heap::Request request, Site site) {
+static void* reallocate_any(void* pointer, heap::Request request, Site site) {
   if (!heap_is_usable())
     return move_contents(allocate(request, site), pointer, usable_size(pointer), request);
   if (heap::span_holding(address_of(pointer)) == nullptr)
@@ -232,12 +234,26 @@ void* reallocate(void* pointer, heap::Request request, Site site) {
   return moved;
 }
 
+void* reallocate(void* pointer, heap::Request request, Site site) {
+  if (!profile::is_on()) return reallocate_any(pointer, request, site);
+  profile::forget(pointer);
+  void* const result = reallocate_any(pointer, request, site);
+  profile::forget(result);  // allocate() may have counted it
+  if (result == nullptr && errno == ENOMEM) profile::count(pointer, usable_size(pointer));
+  return profile::count(result, request.size);
+}
+
 size_t resize_in_place(void* pointer, size_t size) {
   Object object;
   if (!heap_is_usable() || heap::span_holding(address_of(pointer)) == nullptr)
     return usable_size(pointer);
   if (!find_owned(address_of(pointer), kRealloc, object)) return 0;
-  return heap::resize(object, size) ? size : object.size;
+  if (!heap::resize(object, size)) return object.size;
+  if (profile::is_on()) {
+    profile::forget(pointer);
+    profile::count(pointer, size);
+  }
+  return size;
 }
 
 size_t usable_size(const void* pointer) {

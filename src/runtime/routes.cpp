@@ -6,6 +6,7 @@
 #include "os/libc.h"
 #include "runtime/allocate.h"
 #include "runtime/base_heap.h"
+#include "runtime/profile.h"
 
 namespace sticky::runtime {
 namespace {
@@ -89,6 +90,7 @@ void choose_routes(bool serves) {
       routes.allocate_zeroed = routes.allocate;
     }
   }
+  profile::start(serves, routes);
   routes.seal();
 }
 
