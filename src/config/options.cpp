@@ -94,10 +94,13 @@ class Word : public os::Text<41> {
 
   // Names the one of `words` that is the fewest edits away.
   void suggest(string_view words, os::TextWriter& out) const {
-    string_view nearest = take_item(words, ' ');
-    while (!words.empty()) {
+    string_view nearest;
+    for (size_t least = SIZE_MAX; !words.empty();) {
       const string_view word = take_item(words, ' ');
-      if (distance_to(word) < distance_to(nearest)) nearest = word;
+      if (const size_t distance = distance_to(word); distance < least) {
+        least = distance;
+        nearest = word;
+      }
     }
     out << "did you mean '" << nearest << "'?";
   }

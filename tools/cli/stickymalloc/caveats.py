@@ -64,7 +64,7 @@ class Program:
         if self.shows(NODE):
             yield (
                 "JavaScript objects are on V8's own heap, and Node cuts small Buffers from a pool; "
-                "neither is checked. Buffer.poolSize = 0 gives each Buffer a block of its own"
+                "neither is checked. Buffer.poolSize = 0 switches the pool off"
             )
         if self.shows(JAVA):
             yield "Java objects are on the JVM's own heap; only native code's malloc is checked"

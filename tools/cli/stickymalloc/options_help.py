@@ -18,7 +18,7 @@ the library's options, with their defaults:
   neighbours=N          slots on each side that never share an object's tag
   isolated_tags=N       tags kept for isolated objects
   on_error=abort        log reports once for each place, and goes on
-  report_to=stderr      stderr, syslog, or both with a comma between
+  report_to=stderr      stderr, syslog or dir, or several with commas between
   report_dir=FOLDER     also save each report there, as JSON
   track=0               record where each object was allocated and freed
   leaks=0               report unreachable objects at exit; implies track
