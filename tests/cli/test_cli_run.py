@@ -89,8 +89,13 @@ def test_it_serves_as_gdbs_exec_wrapper(native, command):
 @pytest.mark.parametrize("setting", ["report_dir=a\\", "profile=a:\\", "track=\\"])
 def test_a_final_backslash_swallows_nothing(command, setting):
     given = run(command, "run", "-o", setting, "-o", "verbose=1", "true")
-    inherited = run(command, "run", "-o", "verbose=1", "true", env={"STICKYMALLOC_OPTIONS": setting})
-    assert ("redzone" in given.check().stderr, "redzone" in inherited.check().stderr) == (True, True)
+    inherited = run(
+        command, "run", "-o", "verbose=1", "true", env={"STICKYMALLOC_OPTIONS": setting}
+    )
+    assert ("redzone" in given.check().stderr, "redzone" in inherited.check().stderr) == (
+        True,
+        True,
+    )
 
 
 def test_settings_follow_those_already_there(command, library, tmp_path):

@@ -249,6 +249,8 @@ def test_config_check_tries_modes_and_policies(command, tmp_path):
     [
         ("report_dir = absent", "not an existing folder"),
         ("report_dir = /tmp ; trial", "not an existing folder"),
+        ("profile = absent/too", "not an existing folder"),
+        ("profile = absent", ""),
         ("report_dir = /proc/self", "a symbolic link"),
         ("[\u201capp\u201d]", "quotes"),
         ("[app, nginx]", "one name"),

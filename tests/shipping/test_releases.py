@@ -154,7 +154,9 @@ def test_command(native, command):
     assert set(COMMANDS[command].split()) <= set(re.findall(r"-[-\w]+", said))
 
 
-@pytest.mark.parametrize("features", ["stack,bounds,access", "stack,tags", "none", "lifetime", "temporal"])
+@pytest.mark.parametrize(
+    "features", ["stack,bounds,access", "stack,tags", "none", "lifetime", "temporal"]
+)
 def test_compiler_flags(native, tmp_path, features):
     (tmp_path / "ignored").write_text("fun:fill\n")
     flags = [f"-fsticky={features}", f"-fsticky-policy={FIRST / 'program.policy'}"]

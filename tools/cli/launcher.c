@@ -16,6 +16,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Meson gives these. The linters read the file without it. */
+#ifndef STICKY_PYTHON
+#define STICKY_PYTHON "/usr/bin/python3"
+#define STICKY_START "../share/stickymalloc/python/start.py"
+#define STICKY_LIBDIR "../lib"
+#endif
+
 /* The plan's entries, each ended by a zero byte, as commands/run.py writes them. */
 enum { kPreload, kOptions, kPath, kShownPath, kWordCount, kShell, kEntries };
 

@@ -134,7 +134,9 @@ class Elf:
         return [each for each in self._sections if self._string(names + each.name) == name]
 
     def _holds(self, section: Section, data: bytes) -> bool:
-        start, end = (min(at, len(self._data)) for at in (section.offset, section.offset + section.size))
+        start, end = (
+            min(at, len(self._data)) for at in (section.offset, section.offset + section.size)
+        )
         return self._data.find(data, start, end) >= 0
 
     def has_section(self, name: str) -> bool:

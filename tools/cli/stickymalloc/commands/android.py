@@ -124,7 +124,9 @@ def script_for(place: Path, settings: list[str], force: bool) -> str:
             raise CommandError(f"{place} exists and differs from ours; --force replaces it")
     if not settings:
         return script
-    return OPTIONS_LINE.sub(lambda _: f"options={shlex.quote(launch.join_options(settings))}", script)
+    return OPTIONS_LINE.sub(
+        lambda _: f"options={shlex.quote(launch.join_options(settings))}", script
+    )
 
 
 def write_whole(place: Path, contents: bytes) -> None:

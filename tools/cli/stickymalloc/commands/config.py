@@ -75,7 +75,8 @@ def doubts_about(setting: str, file: Path) -> list[str]:
     path = path_in(value, file)
     if key == "policy":
         return list(closed_to_others(path, with_folders=file == options.SYSTEM_FILE))
-    if os.path.isdir(path) and not os.path.islink(path):
+    is_made = key == "profile" and not os.path.lexists(path) and os.path.isdir(path.parent)
+    if is_made or (os.path.isdir(path) and not os.path.islink(path)):
         return []
     what = "a symbolic link" if os.path.islink(path) else "not an existing folder"
     return [f"{key} '{path}' is {what}, so nothing can be saved there"]

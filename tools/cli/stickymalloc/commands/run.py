@@ -83,5 +83,5 @@ def execute(args: argparse.Namespace) -> int:
     plan = [*variables, path, one_line(printable(path)), str(len(words)), shell]
     with open(launch.plan_descriptor, "wb") as stream:
         stream.write(b"".join(os.fsencode(entry) + b"\0" for entry in plan))
-    # If this process has the library too, its exit must add no counters or reports to the program's.
+    # If this process has the library too, its exit must not print counters or reports.
     os._exit(0)
