@@ -1,5 +1,6 @@
-/* inject KERNEL FIRST PERIOD ERRNO PROGRAM...: makes the library's own mmap, mprotect, mremap and
- * madvise calls fail, in all threads and children of the program.
+/* inject KERNEL FIRST PERIOD ERRNO PROGRAM...: makes mmap, mprotect, mremap and madvise fail, in
+ * all threads and children of the program. The loader's calls are spared, and since the program
+ * makes none of its own, the rest are the library's.
  *
  * They are counted from 1. Call FIRST fails (none if that is 0), and every PERIOD-th after it (none
  * if 0). KERNEL says what becomes of the advice for guard regions: "real" passes it on, "old"
@@ -55,7 +56,7 @@ static int intercept_calls(void) {
   return (int)listener;
 }
 
-static bool is_from_library(const struct seccomp_notif* call) {
+static bool is_from_loader(const struct seccomp_notif* call) {
   static uintptr_t start;
   static uintptr_t end;
   if (start == 0) {
@@ -70,7 +71,7 @@ static bool is_from_library(const struct seccomp_notif* call) {
     close(file);
     maps[length] = '\0';
     for (char* line = strtok(maps, "\n"); line != NULL; line = strtok(NULL, "\n")) {
-      if (!strstr(line, " r-xp ") || !strstr(line, "/libstickymalloc.so")) continue;
+      if (!strstr(line, " r-xp ") || !strstr(line, "/ld-linux")) continue;
       start = strtoul(line, &line, 16);
       end = strtoul(line + 1, NULL, 16);
     }
@@ -86,7 +87,7 @@ static const char* name_of(int number) {
 
 static struct seccomp_notif_resp decide(struct plan* plan, const struct seccomp_notif* call) {
   const struct seccomp_notif_resp go_on = {call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-  if (!is_from_library(call)) return go_on;
+  if (is_from_loader(call)) return go_on;
   const __u64* arguments = call->data.args;
   const __u64 advice = call->data.nr == SYS_madvise ? arguments[2] : 0;
   if (strcmp(plan->kernel, "old") == 0 && advice >= kPopulateRead) {

@@ -1,5 +1,6 @@
-/* scenarios NAME ROUNDS: a correct program that accepts ENOMEM from any call, and nothing else that
- * is wrong. After each round it prints how many calls were refused and what memory it holds. */
+/* scenarios NAME ROUNDS [LEAK]: a correct program that accepts ENOMEM from any call, and nothing
+ * else that is wrong. After each round it prints how many calls were refused and what memory it
+ * holds. With LEAK it loses some "objects", "addresses" or "memory" in each round. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <stickymalloc.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -170,6 +172,20 @@ static void forks(void) {
   for (size_t i = 0; i < COUNT(blocks); i++) release(blocks[i]);
 }
 
+/* Each kind shows in one of the figures alone. A refused call is repeated. */
+static void leak(const char* kind) {
+  static volatile char pages[16 * MIB];
+  static size_t used;
+  if (strcmp(kind, "objects") == 0) {
+    while (malloc(1) == NULL) continue;
+  } else if (strcmp(kind, "addresses") == 0) {
+    while (mmap(NULL, 512 * KIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
+      continue;
+  } else {
+    for (int i = 0; i < 8; i++, used += 4 * KIB) pages[used] = 1;
+  }
+}
+
 static long kibibytes(const char* path, const char* field) {
   char text[4096] = {0};
   const int file = open(path, O_RDONLY);
@@ -186,7 +202,7 @@ int main(int argc, char** argv) {
   } scenarios[] = {{"first", first},       {"slabs", slabs},     {"large", large},
                    {"sparse", sparse},     {"aligned", aligned}, {"growth", growth},
                    {"isolated", isolated}, {"threads", threads}, {"fork", forks}};
-  CHECK(argc == 3);
+  CHECK(argc == 3 || argc == 4);
   size_t chosen = 0;
   while (strcmp(scenarios[chosen].name, argv[1]) != 0) CHECK(++chosen < COUNT(scenarios));
   CHECK(setvbuf(stdout, NULL, _IONBF, 0) == 0); /* a buffer would come from malloc */
@@ -194,6 +210,7 @@ int main(int argc, char** argv) {
   for (long round = strtol(argv[2], NULL, 10); round > 0; round--) {
     refused = 0;
     scenarios[chosen].run();
+    if (argc == 4) leak(argv[3]);
     malloc_trim(0);
     printf("%d %zu %ld %ld\n", refused, mallinfo2().uordblks + mallinfo2().hblkhd,
            kibibytes("/proc/self/status", "VmSize:"),

@@ -27,8 +27,7 @@ SCENARIOS = [
 ]
 SLACK_KIB = 1024
 # What gets no guard pages goes to the isolated domain, which keeps its addresses for good.
-# It grows by half at a time, and the random order of reuse can cost it one more step of 35 MiB.
-ISOLATED_SLACK_KIB = 40 * 1024
+ISOLATED_SLACK_KIB = 32 * 1024
 
 
 class Round(NamedTuple):
@@ -82,9 +81,9 @@ def own_calls(machine: Machine, scenario: str) -> range:
 
 def assert_no_leak(after: Round, before: Round, result: Result):
     slack = ISOLATED_SLACK_KIB if "isolated" in result.command else SLACK_KIB
-    assert after.allocated_bytes <= before.allocated_bytes, str(result)
-    assert after.address_space_kib <= before.address_space_kib + slack, f"{before}: {result}"
-    assert after.memory_kib <= before.memory_kib + SLACK_KIB, f"{before}: {result}"
+    assert after.allocated_bytes <= before.allocated_bytes, f"objects leak: {result}"
+    assert after.address_space_kib <= before.address_space_kib + slack, f"addresses leak, from {before}: {result}"
+    assert after.memory_kib <= before.memory_kib + SLACK_KIB, f"memory leaks, from {before}: {result}"
 
 
 @pytest.fixture(params=[f"{mode}-{kernel}" for mode in MODES for kernel in ("real", "old")])
@@ -127,15 +126,26 @@ def test_all_calls_fail_from_some_point_on(machine, scenario):
             assert message.startswith("this child has no heap"), str(result)
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
-def test_recurring_failures_leak_nothing(machine, scenario):
+def assert_recurring_failures_leak_nothing(machine: Machine, scenario: str, *leak: str):
     first = startup_calls(machine) + 1
     rounds = 150 if scenario == "isolated" else 20  # its quarantine takes long to fill
     undisturbed = rounds_of(machine.run("scenarios.c", scenario, rounds))
-    for period in (3, 7):
-        result = machine.run("scenarios.c", scenario, rounds, first=first, period=period)
+    for period in (7, 3):
+        result = machine.run("scenarios.c", scenario, rounds, *leak, first=first, period=period)
         lowest = Round(*map(min, zip(*rounds_of(result)[-5:], strict=True)))
         assert_no_leak(lowest, undisturbed[-1], result)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_recurring_failures_leak_nothing(machine, scenario):
+    assert_recurring_failures_leak_nothing(machine, scenario)
+
+
+@pytest.mark.parametrize("leak", ["objects", "addresses", "memory"])
+def test_a_leak_would_be_seen(native, leak):
+    """In the scenario with the widest bounds."""
+    with pytest.raises(AssertionError, match=f"^{leak} leak"):
+        assert_recurring_failures_leak_nothing(Machine(native, "redzone", "real"), "isolated", leak)
 
 
 def test_the_injector_makes_allocations_fail(machine):
