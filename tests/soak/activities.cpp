@@ -7,13 +7,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <string_view>
 #include <thread>
 
+#include "../faults/hardships.h"
 #include "heap/heap.h"
 
 namespace soak {
@@ -39,8 +42,21 @@ void on_fault(int /*number*/, siginfo_t* info, void* /*context*/) {
   siglongjmp(after_fault, 1);
 }
 
+bool has_own_heap() {
+  const std::string_view mode = sticky_mode();
+  return mode != "off" && mode != "targeted";
+}
+
+// A third of the children get refusals from the kernel, and a third a limit on addresses.
+void draw_a_hardship(Random& random) {
+  const uint64_t draw = has_own_heap() ? random() % 3 : 0;
+  if (draw == 1) may_be_refused = hardships::refuse_calls_at_random(random());
+  if (draw == 2) may_be_refused = hardships::limit_addresses(random() % (8 << 20));
+}
+
 [[noreturn]] void live_as_child(World& world, Pool& inherited, Random& random) {
   alarm(kChildSeconds);
+  draw_a_hardship(random);
   inherited.churn(random, 300);
   inherited.clear();
   // In alias, the copy is no snapshot of what other threads write meanwhile.
@@ -76,6 +92,19 @@ void build_and_drop_a_peak(World& /*world*/, Random& random) {
   if (random() % 16 == 0) malloc_trim(0);
 }
 
+// Fast enough for the size to become busy. Other allocators may pass altered pages on.
+void reuse_large_buffers(World& /*world*/, Random& random) {
+  const size_t size = (256 << 10) + (random() % (256 << 10));
+  for (int round = 0; round < 16; ++round) {
+    auto* const buffer = static_cast<char*>(std::calloc(size, 1));
+    require(buffer != nullptr && buffer[0] == 0 && std::equal(buffer + 1, buffer + size, buffer),
+            "a large buffer starts as zeroes");
+    std::memset(buffer, 1, size);
+    if (has_own_heap() && random() % 8 == 0) hardships::Alteration(buffer, size, random()).apply();
+    std::free(buffer);
+  }
+}
+
 void run_short_threads(World& world, Random& random) {
   Pool orphans(200);  // outlive the threads that made them
   std::array<std::jthread, 4> threads;
@@ -93,13 +122,25 @@ void fork_a_child(World& world, Random& random) {
   Pool inherited(300);
   inherited.churn(random, 300);
   const std::scoped_lock lock(world.no_child);
+  // A child under a limit may warn of it, so what it says is shown only if it fails.
+  std::array<int, 2> said{};
+  require(pipe(said.data()) == 0, "pipe succeeds");
   const pid_t child = fork();
   require(child >= 0, "fork succeeds");
-  if (child == 0) live_as_child(world, inherited, random);
+  if (child == 0) {
+    dup2(said[1], STDERR_FILENO);
+    live_as_child(world, inherited, random);
+  }
+  close(said[1]);
   random.discard(1);  // so that parent and child write different things
   inherited.churn(random, 300);
   int status = 0;
-  require(waitpid(child, &status, 0) == child && status == 0, "a child ends well");
+  require(waitpid(child, &status, 0) == child, "waitpid succeeds");
+  std::array<char, 4096> text{};
+  if (status != 0 && read(said[0], text.data(), text.size() - 1) > 0)
+    (void)std::fputs(text.data(), stderr);
+  close(said[0]);
+  require(status == 0, "a child ends well");
 }
 
 void load_and_unload(World& world, Random& /*random*/) {

@@ -21,6 +21,7 @@ void require_valid_heap();
 
 void use_shared_objects(World& world, Random& random);
 void build_and_drop_a_peak(World& world, Random& random);
+void reuse_large_buffers(World& world, Random& random);
 void run_short_threads(World& world, Random& random);
 void fork_a_child(World& world, Random& random);
 void load_and_unload(World& world, Random& random);

@@ -127,9 +127,10 @@ void watch(World& world, const Pace& pace, Clock::duration length, std::span<Gau
 void run(const char* module_path, unsigned seconds, size_t workers, Pace& pace, uint64_t seed) {
   alarm(seconds + kGraceSeconds);  // a deadlock must not hang the caller
   install_signal_handlers();
-  std::array<Activity, 6> activities = {{
+  std::array<Activity, 7> activities = {{
       {"steps on shared objects", use_shared_objects, 0ms, workers},
       {"peaks", build_and_drop_a_peak, 50ms},
+      {"rounds of large buffers", reuse_large_buffers, 50ms},
       {"rounds of short threads", run_short_threads, 2ms},
       {"forks", fork_a_child, 100ms},
       {"dlopens", load_and_unload, 2ms},

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <new>
 #include <string_view>
 
 namespace soak {
@@ -83,14 +84,15 @@ void Pool::Slot::make(Random& random) {
       block = memalign(alignment, size);
       break;
     case Family::array_new:
-      block = new char[size];
+      block = new (std::nothrow) char[size];
       break;
     case Family::isolated:
       block = sticky_isolated_alloc(size, 0, 0);
       break;
   }
   data = static_cast<char*>(block);
-  require(data != nullptr, "allocation succeeds");
+  require(data != nullptr || may_be_refused, "allocation succeeds");
+  if (data == nullptr) return;
   require(reinterpret_cast<uintptr_t>(data) % alignment == 0, "an object is aligned");
   require(family != Family::calloc || repeats(data, size, kZeroes.data()), "calloc gives zeroes");
   fill(random);
@@ -99,8 +101,12 @@ void Pool::Slot::make(Random& random) {
 void Pool::Slot::resize(Random& random) {
   const size_t old_size = size;
   size = random() % 2 == 0 ? random_size(random) : 1 + (size / 2) + (random() % size);
-  data = static_cast<char*>(std::realloc(data, size));
-  require(data != nullptr, "realloc succeeds");
+  if (void* const resized = std::realloc(data, size)) {
+    data = static_cast<char*>(resized);
+  } else {
+    require(may_be_refused, "realloc succeeds");
+    size = old_size;
+  }
   verify(std::min(old_size, size));
   fill(random);
 }

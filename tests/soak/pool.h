@@ -14,6 +14,9 @@ using Random = std::mt19937_64;
 // Ends the process if the condition does not hold. Async-signal-safe.
 void require(bool condition, const char* rule);
 
+// Set where the kernel refuses calls or a limit is near, so that any request may fail.
+inline thread_local bool may_be_refused = false;
+
 class Pool {
  public:
   explicit Pool(size_t capacity) : slots_(capacity) {}
