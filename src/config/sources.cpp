@@ -72,6 +72,8 @@ void read_options(const char* program_defaults) {
   os::note_stderr();
   set_defaults(options);
   read_string(program_defaults);
+  // Only the system's file may have a set-uid program write its addresses down.
+  if (getauxval(AT_SECURE) != 0) options.profile = &options.no_path;
   const char* const named = os::environment("STICKYMALLOC_CONFIG");
   read_file(named != nullptr && named[0] != '\0' ? named : kSystemFile);
   read_string(os::environment("STICKYMALLOC_OPTIONS"));

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import random
 import re
 import shutil
@@ -121,6 +122,18 @@ def test_a_folder_that_cannot_be_used_is_named_and_the_program_runs(take, folder
         (folder / f"{number}.heap").touch()
     assert "holds 1000 profiles" in take("nothing").check().messages[0]
     assert len(list(folder.iterdir())) == 1000
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a program to another group")
+def test_a_privileged_program_takes_it_neither_from_itself_nor_from_its_user(native, folder):
+    program = Path(shutil.copy(native.compile(HERE / "asks_itself.c", link=True), folder.parent))
+    native.run(program, preload=False, cwd=folder.parent).assert_clean()
+    shutil.rmtree(folder)
+    os.chown(program, 0, os.getgid() + 1)
+    program.chmod(0o2755)
+    for options in (None, f"profile={folder}"):
+        result = native.run(program, preload=False, options=options, cwd=folder.parent)
+        assert (result.assert_clean().stdout, folder.exists()) == ("1", False)
 
 
 def test_it_says_when_there_will_be_no_true_profile(native, take, holder, folder):
