@@ -252,3 +252,15 @@ def test_libfuzzer_saves_the_input(cc, tmp_path, flags):
 
     assert saved("crash_handlers=0") == []
     assert saved("") == [b"F"]
+
+
+def test_the_man_page_has_every_option_and_feature(native, cc):
+    pages = native.prefix / "share/man/man1"
+    page = (pages / "sticky-cc.1").read_text().replace("\\-", "-")
+    assert (pages / "sticky-c++.1").samefile(pages / "sticky-cc.1")
+    # The driver names them all when it refuses one that it does not know.
+    options = re.findall(r"-fsticky[-a-z]*=", cc("-fsticky-odd").stderr)
+    features = re.findall(r"list of (.*), or none", cc("-fsticky=odd").stderr)[0]
+    assert len(options) == 3
+    for entry in options + re.split(", | and ", features):
+        assert re.search(rf"^\.TP\n\.BI? {entry}\s", page, re.MULTILINE), entry

@@ -75,6 +75,8 @@ executable(
   override_options: ['optimization=1', 'debug=false'],
   install: true,
 )
+install_man('sticky-cc.1')
 foreach name : ['sticky-c++', 'sticky-llvm-ar', 'sticky-llvm-ranlib']
   install_symlink(name, pointing_to: 'sticky-cc', install_dir: get_option('bindir'))
+  install_symlink(name + '.1', pointing_to: 'sticky-cc.1', install_dir: get_option('mandir') / 'man1')
 endforeach
