@@ -8,7 +8,6 @@ namespace sticky::checked {
 STICKY_NEXT(void*, memmove, (void*, const void*, size_t))
 STICKY_NEXT(void*, memcpy, (void*, const void*, size_t))
 STICKY_NEXT(void*, memset, (void*, int, size_t))
-STICKY_NEXT(wchar_t*, wmemset, (wchar_t*, wchar_t, size_t))
 
 namespace {
 
@@ -56,12 +55,6 @@ wchar_t* copy_wide(wchar_t* to, const wchar_t* from, size_t count, size_t capaci
                    const char* call) {
   return static_cast<wchar_t*>(
       copy(to, from, bytes_of<wchar_t>(count), bytes_of<wchar_t>(capacity), call));
-}
-
-wchar_t* fill_wide(wchar_t* to, wchar_t value, size_t count, size_t capacity, const char* call) {
-  const size_t allowed = check_count(to, count, Access::write, call);
-  fortify(count, capacity);
-  return next_wmemset(to, value, allowed);
 }
 
 }  // namespace
@@ -117,15 +110,7 @@ STICKY_TWINS(void*, memset_explicit, (void* to, int value, size_t size),
              fill(to, value, size, capacity, call))
 STICKY_TWINS(void, explicit_bzero, (void* to, size_t size), (void)fill(to, 0, size, capacity, call))
 STICKY_OWN(void, bzero, (void* to, size_t size)) { fill(to, 0, size, kNoCapacity, "bzero"); }
-
-STICKY_GATE("wmemset", wmemset, "next_wmemset", Completion::libc, false)
-STICKY_FUNCTION(wchar_t*, wmemset, (wchar_t * to, wchar_t value, size_t count)) {
-  return fill_wide(to, value, count, kNoCapacity, "wmemset");
-}
-#ifdef STICKY_LIBC_GLIBC
-STICKY_OWN(wchar_t*, __wmemset_chk, (wchar_t * to, wchar_t value, size_t count, size_t capacity)) {
-  return fill_wide(to, value, count, capacity, "wmemset");
-}
-#endif
+STICKY_FORTIFIED(wchar_t*, wmemset, (wchar_t * to, wchar_t value, size_t count), count,
+                 libc(to, value, check_count(to, count, Access::write, call)))
 
 }  // namespace sticky::checked

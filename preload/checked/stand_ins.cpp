@@ -19,9 +19,8 @@ void* move(void* to, const void* from, size_t size) {
   return to;
 }
 
-template <typename Item, typename Value>
-Item* fill(Item* to, Value value, size_t count) {
-  for (size_t i = 0; i < count; i++) static_cast<volatile Item*>(to)[i] = value;
+void* fill(void* to, int value, size_t size) {
+  for (size_t i = 0; i < size; i++) static_cast<volatile char*>(to)[i] = value;
   return to;
 }
 
@@ -56,8 +55,7 @@ consteval uint32_t named(const char* name) { return os::gnu_hash_of(name); }
 // No table will do, since it would need relocating.
 void* stand_in(uint32_t name) {
   const auto any = [](auto* function) { return reinterpret_cast<void*>(function); };
-  if (name == named("memset")) return any(fill<char, int>);
-  if (name == named("wmemset")) return any(fill<wchar_t, wchar_t>);
+  if (name == named("memset")) return any(fill);
   if (name == named("memchr")) return any(find);
   if (name == named("memcmp")) return any(compare);
   if (name == named("strncmp")) return any(compare_texts);

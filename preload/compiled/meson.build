@@ -1,4 +1,4 @@
-preload_sources += files('entry_points.cpp', 'thunks.cpp')
+preload_sources += files('check.cpp', 'frames.cpp', 'modules.cpp', 'thunks.cpp')
 exported_symbols += [
   '__sticky_alloca',
   '__sticky_check',

@@ -5,39 +5,8 @@
 // x86-64: the caller steps over its red zone, pushes the two arguments and calls. The return undoes
 // all of that.
 // arm64: the arguments are in x14 and x15. x16, x17 and x30 are lost.
-
-#include "access/access.h"
-#include "runtime/compiled/abi.h"
-#include "runtime/compiled/check.h"
-#include "runtime/compiled/frames.h"
-#include "runtime/compiled/slots.h"
-
-namespace sticky::runtime {
-
-#define STICKY_THUNK_TARGET extern "C" STICKY_HIDDEN __attribute__((used))
-
-STICKY_THUNK_TARGET void sticky_run_check(uintptr_t pointer, uint64_t code) {
-  check_access(pointer, code);
-}
-
-STICKY_THUNK_TARGET void sticky_run_damaged(const abi::Slot* slot, uint64_t has_protector) {
-  report_damage(*slot, has_protector != 0);
-}
-
-STICKY_THUNK_TARGET void sticky_run_measure(uintptr_t pointer, abi::Room* room) {
-  room->limit = limit_of_room(pointer);
-}
-
-STICKY_THUNK_TARGET void sticky_run_permit(uintptr_t pointer, uint64_t code) {
-  const size_t size = code >> abi::kCheckSizeShift;
-  if (size != 0) access::check_range(pointer, size, (code & abi::kCheckWrite) != 0, nullptr);
-}
-
-STICKY_THUNK_TARGET void sticky_run_refill(uintptr_t /*unused*/, uint64_t size_class) {
-  refill_slots(static_cast<unsigned>(size_class));
-}
-
-}  // namespace sticky::runtime
+//
+// __sticky_NAME goes on to sticky_run_NAME, in check.cpp or frames.cpp.
 
 #if defined(__x86_64__)
 #define STICKY_THUNK_BODY                \

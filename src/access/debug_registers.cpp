@@ -9,8 +9,8 @@
 #include <span>
 #include <utility>
 
+#include "access/table_lock.h"
 #include "config/options.h"
-#include "os/process.h"
 #include "os/syscall.h"
 
 namespace sticky::access::debug_registers {
@@ -125,8 +125,8 @@ std::optional<bool> find_order() {
   for (const bool order : {true, false}) {
     volatile uint64_t word = 0;
     const int self = 0;
-    const uint64_t trap = uint64_t{1} << (SIGTRAP - 1);
-    const uint64_t mask = os::set_signal_mask(~uint64_t{0});
+    const uint64_t trap = report::signal_bit(SIGTRAP);
+    const MaskedSignals blocked(~uint64_t{0});
     Events trial{};
     siginfo_t info{};
     if (trial.open({address_of(&word), address_of(&word + 1)}, {&self, 1}, order)) {
@@ -135,7 +135,6 @@ std::optional<bool> find_order() {
       os::sys(SYS_rt_sigtimedwait, &trap, &info, &now, sizeof trap);
     }
     trial.close(true);
-    os::set_signal_mask(mask);
     if (!is_hit(info)) break;
     if (is_write(info)) return order;
   }

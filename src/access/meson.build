@@ -8,7 +8,6 @@ core_sources += files(
   'tag_regions.cpp',
   'view.cpp',
   'watch.cpp',
-  'watch_table.cpp',
 )
 if host_machine.cpu_family() == 'aarch64'
   core_sources += files('decode_arm64.cpp', 'stubs_arm64.cpp', 'trap_arm64.cpp')

@@ -119,19 +119,7 @@ Range shared_part(Range object) {
   return result;
 }
 
-// Cuts an entry that holds more than `range` on both sides, which changes no permission.
-bool split_around(RangeMap<Permission>& map, Range range) {
-  auto* entry = map.at(range.start);
-  if (entry == nullptr || entry->start == range.start || entry->end <= range.end) return true;
-  if (!RangeMap<Permission>::reserve(1)) return false;
-  const TableGuard guard;
-  const Range rest{range.start, entry->end};
-  entry->end = range.start;
-  map.insert(rest, entry->value);
-  return true;
-}
-
-// No entry may need splitting.
+// Needs a reserved entry for each one that it splits.
 void remove(Range range) {
   {
     const TableGuard guard;
@@ -165,30 +153,26 @@ Range range_of(uintptr_t pointer, size_t size) {
   return {start, start + std::min(size, UINTPTR_MAX - start)};
 }
 
-// `fault` says how the access was made.
-STICKY_COLD void report_denial(const Denial& denial, report::Fault fault) {
+// Reports, and returns false, if the grants deny any of the range. A fault has a `context`.
+STICKY_NOINLINE bool check_grants(Range range, bool is_write, const char* call,
+                                  const void* context) {
+  const Denial denial = look_up(*current, range, is_write);
+  if (denial.address == range.end) return true;
   heap::Object object;
   heap::find(denial.address, object);
   const size_t offset = denial.address - tag::untagged(object.start);
   os::Text<96> note;
   note << "compartment " << current->id << " has permission "
        << (denial.permission == Permission::read ? "read" : "none") << " at offset " << offset;
-  fault.kind = report::Kind::access_denied;
-  fault.address = object.start + offset;
-  fault.subject = object;
+  report::Fault fault{.kind = report::Kind::access_denied,
+                      .access = is_write ? report::Access::write : report::Access::read,
+                      .address = object.start + offset,
+                      .length = context == nullptr ? range.size() : 0,
+                      .subject = object,
+                      .found_by = call};
+  fault.context = context;
   fault.note = note.c_str();
   report::raise(fault);
-}
-
-report::Access access_of(bool is_write) {
-  return is_write ? report::Access::write : report::Access::read;
-}
-
-STICKY_NOINLINE bool check_grants(uintptr_t pointer, size_t size, bool is_write, const char* call) {
-  const Range range = range_of(pointer, size);
-  const Denial denial = look_up(*current, range, is_write);
-  if (denial.address == range.end) return true;
-  report_denial(denial, {.access = access_of(is_write), .length = size, .found_by = call});
   return false;
 }
 
@@ -218,9 +202,9 @@ int share(Range range) {
 
 int unshare(Range range) {
   if (!all_shared(range)) return EINVAL;
-  if (!split_around(shared, range)) return ENOMEM;
-  for (Compartment* each = compartments; each != nullptr; each = each->next)
-    if (!split_around(each->grants, range)) return ENOMEM;
+  size_t maps = 1;
+  for (const Compartment* each = compartments; each != nullptr; each = each->next) maps++;
+  if (!RangeMap<Permission>::reserve(maps)) return ENOMEM;
   remove(range);
   return 0;
 }
@@ -286,16 +270,15 @@ int leave(Entry entry) {
 }
 
 bool check(uintptr_t pointer, size_t size, bool is_write, const char* call) {
-  return plainly_allowed(pointer, size, is_write) || check_grants(pointer, size, is_write, call);
+  return plainly_allowed(pointer, size, is_write) ||
+         check_grants(range_of(pointer, size), is_write, call, nullptr);
 }
 
 bool handle_probe_fault(uintptr_t probe, const void* context) {
   uintptr_t address = 0;
   bool is_write = false;
   if (current == nullptr || !current->tag_regions.explain(probe, address, is_write)) return false;
-  const Denial denial = look_up(*current, {address, address + 1}, is_write);
-  if (denial.address == address)
-    report_denial(denial, {.access = access_of(is_write), .context = context});
+  check_grants({address, address + 1}, is_write, nullptr, context);
   return true;
 }
 

@@ -29,27 +29,28 @@ struct Range {
 template <typename Node>
 class NodePool {
  public:
-  // Makes sure of the next `count` takes, where `count` is small.
-  [[nodiscard]] bool reserve(size_t count) {
-    if (spare_ >= count) return true;
-    auto* block = static_cast<Block*>(os::map_metadata(sizeof(Block)));
-    if (block == nullptr) return false;
-    block->next = blocks_;
-    blocks_ = block;
-    add_nodes_of(*block);
+  // Makes sure of the next `count` takes.
+  [[nodiscard]] STICKY_NOINLINE bool reserve(size_t count) {
+    while (spare_ < count) {
+      auto* block = static_cast<Block*>(os::map_metadata(sizeof(Block)));
+      if (block == nullptr) return false;
+      block->next = blocks_;
+      blocks_ = block;
+      add_nodes_of(*block);
+    }
     return true;
   }
 
   Node* take() {
-    Slot* slot = free_;
-    free_ = slot->next;
+    Cell* cell = free_;
+    free_ = cell->next;
     --spare_;
     ++used_;
-    return &slot->node;
+    return &cell->node;
   }
 
   void give(Node* node) {
-    push(reinterpret_cast<Slot*>(node));
+    push(reinterpret_cast<Cell*>(node));
     if (--used_ != 0 || blocks_->next == nullptr) return;
     while (Block* next = blocks_->next) {
       os::unmap_metadata(blocks_, sizeof(Block));
@@ -61,26 +62,26 @@ class NodePool {
   }
 
  private:
-  union Slot {
-    Slot* next;
+  union Cell {
+    Cell* next;
     Node node;
   };
   struct Block {
     Block* next;
-    Slot slots[((64 * kKiB) - sizeof(void*)) / sizeof(Node)];
+    Cell cells[((64 * kKiB) - sizeof(void*)) / sizeof(Node)];
   };
 
-  void push(Slot* slot) {
-    slot->next = free_;
-    free_ = slot;
+  void push(Cell* cell) {
+    cell->next = free_;
+    free_ = cell;
     ++spare_;
   }
   void add_nodes_of(Block& block) {
-    for (Slot& slot : block.slots) push(&slot);
+    for (Cell& cell : block.cells) push(&cell);
   }
 
   Block* blocks_ = nullptr;
-  Slot* free_ = nullptr;
+  Cell* free_ = nullptr;
   size_t spare_ = 0;
   size_t used_ = 0;
 };
@@ -102,7 +103,7 @@ class RangeMap {
   [[nodiscard]] bool empty() const { return load_relaxed(root_) == nullptr; }
 
   // The lowest entry that overlaps `range`, or null.
-  [[nodiscard]] Entry* first_in(Range range) const {
+  [[nodiscard]] STICKY_NOINLINE Entry* first_in(Range range) const {
     Entry* found = nullptr;
     for (Entry* entry = root_; entry != nullptr;) {
       if (entry->end > range.start) found = entry;
@@ -130,7 +131,7 @@ class RangeMap {
   }
 
   // Takes `range` out of every entry. Needs one reserved entry if it splits one in two.
-  void cut(Range range) {
+  STICKY_NOINLINE void cut(Range range) {
     while (Entry* entry = first_in(range)) {
       const Range behind{range.end, entry->end};
       if (entry->start < range.start) {
@@ -160,7 +161,7 @@ class RangeMap {
     return entry->start < from->start ? &from->left : &from->right;
   }
 
-  void link(Entry* entry) {
+  STICKY_NOINLINE void link(Entry* entry) {
     Entry** place = &root_;
     while (*place != nullptr && (*place)->priority > entry->priority)
       place = towards(*place, entry);
@@ -177,7 +178,7 @@ class RangeMap {
     *place = entry;
   }
 
-  void unlink(const Entry* entry) {
+  STICKY_NOINLINE void unlink(const Entry* entry) {
     Entry** place = &root_;
     while (*place != entry) place = towards(*place, entry);
     Entry* lower = entry->left;

@@ -1,9 +1,22 @@
-// The lock between a table's one writer and the checks that read it.
+// Keeping signal handlers, and the checks that read a table, apart from its one writer.
 #pragma once
 
 #include "os/lock.h"
+#include "os/process.h"
 
 namespace sticky::access {
+
+// Blocks these signals for a scope, and unblocks the others.
+class MaskedSignals {
+ public:
+  explicit MaskedSignals(uint64_t mask) : before_(os::set_signal_mask(mask)) {}
+  ~MaskedSignals() { os::set_signal_mask(before_); }
+  MaskedSignals(const MaskedSignals&) = delete;
+  MaskedSignals& operator=(const MaskedSignals&) = delete;
+
+ private:
+  uint64_t before_;
+};
 
 // Checks also run in signal handlers, which must not wait for the code that they interrupted. So a
 // reader tests the guard, and does without the table if its own thread is already inside. Nothing

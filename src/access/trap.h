@@ -39,8 +39,7 @@ Range touched_before(const ucontext_t& context, Range piece, uintptr_t& pc);
 // thread can resume.
 bool continue_step(const siginfo_t& info, ucontext_t& context);
 
-// Around callbacks, where the CPU can do it for one thread: armed memory gives no fault.
-void suspend_for_thread();
-void resume_for_thread();
+// Around callbacks, where the CPU can do it for one thread: whether armed memory faults.
+void enable_for_thread(bool enabled);
 
 }  // namespace sticky::access::trap

@@ -1,5 +1,7 @@
 // Watched granules get a tag that the program's pointers lack. They keep it while a stub runs the
 // faulting instruction unchecked, so no other thread's access is missed.
+#include <utility>
+
 #include "access/decode_arm64.h"
 #include "access/spare_tag.h"
 #include "access/stubs_arm64.h"
@@ -158,7 +160,7 @@ bool begin_step(ucontext_t& context, uintptr_t /*address*/) {
     rewind_bulk(arm64::BulkOperation(instruction), context);
   const Range stub = arm64::stub_for(pointer_to<uint32_t>(context.uc_mcontext.pc));
   if (stub.empty()) return false;
-  step = {stub, context.uc_mcontext.pc, quieten(context)};
+  step = {stub, context.uc_mcontext.pc, std::exchange(signal_mask_of(context), kQuietMask)};
   context.uc_mcontext.pc = stub.start;
   // The instruction may have been the target of a branch, which the stub must not seem to be.
   constexpr uint64_t kBranchType = 3 << 10;
@@ -180,13 +182,13 @@ bool continue_step(const siginfo_t& info, ucontext_t& context) {
   context.uc_mcontext.pc =
       step.original_pc + (finished ? offset : arm64::original_offset(step.stub, pc));
   context.uc_mcontext.pstate &= ~kChecksOffBit;
-  restore_mask(context, step.signal_mask);
+  signal_mask_of(context) = step.signal_mask;
   step.stub = {};
   return finished;
 }
 
-void suspend_for_thread() { tag::mte::suspend_checks(); }
-
-void resume_for_thread() { tag::mte::resume_checks(); }
+void enable_for_thread(bool enabled) {
+  enabled ? tag::mte::resume_checks() : tag::mte::suspend_checks();
+}
 
 }  // namespace sticky::access::trap

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <bit>
+#include <utility>
 
 #include "access/debug_registers.h"
 #include "access/decode_x86.h"
@@ -57,14 +58,6 @@ uint32_t key_denial() { return uint32_t{3} << (2 * key); }
 
 uint32_t* key_rights_of(const ucontext_t& context) {
   return x86::saved_registers<x86::Component::key_rights, uint32_t, 1>(context);
-}
-
-void set_own_rights(bool denied) {
-  if (key <= kNoKey) return;
-  uint32_t rights = 0;
-  asm volatile("rdpkru" : "=a"(rights) : "c"(0) : "rdx");
-  rights = denied ? rights | key_denial() : rights & ~key_denial();
-  asm volatile("wrpkru" : : "a"(rights), "c"(0), "d"(0) : "memory");
 }
 
 long allocate_key() {
@@ -178,7 +171,7 @@ void end_step(ucontext_t& context) {
   }
   if (key != kNoKey) *key_rights_of(context) |= key_denial();
   close_opened_pages();
-  restore_mask(context, step.signal_mask);
+  signal_mask_of(context) = step.signal_mask;
   step.running_at = 0;
 }
 
@@ -235,7 +228,7 @@ bool begin_step(ucontext_t& context, uintptr_t address) {
   greg_t* saved = context.uc_mcontext.gregs;
   const x86::Operand operand = operand_of(context);
   step.original_pc = step.running_at = static_cast<uintptr_t>(saved[REG_RIP]);
-  step.signal_mask = quieten(context);
+  step.signal_mask = std::exchange(signal_mask_of(context), kQuietMask);
   if (const uint64_t elements = stub_elements(operand, context)) {
     const size_t stub =
         (operand.string == StringOperation::move ? 0 : 4) + std::countr_zero(operand.size);
@@ -267,8 +260,12 @@ bool continue_step(const siginfo_t& info, ucontext_t& context) {
   return info.si_signo == SIGTRAP;
 }
 
-void suspend_for_thread() { set_own_rights(false); }
-
-void resume_for_thread() { set_own_rights(true); }
+void enable_for_thread(bool enabled) {
+  if (key <= kNoKey) return;
+  uint32_t rights = 0;
+  asm volatile("rdpkru" : "=a"(rights) : "c"(0) : "rdx");
+  rights = enabled ? rights | key_denial() : rights & ~key_denial();
+  asm volatile("wrpkru" : : "a"(rights), "c"(0), "d"(0) : "memory");
+}
 
 }  // namespace sticky::access::trap

@@ -6,10 +6,10 @@
 
 #include "access/access.h"
 #include "access/debug_registers.h"
-#include "access/trap.h"
+#include "access/table_lock.h"
 #include "heap/lookup.h"
-#include "os/process.h"
 #include "os/text.h"
+#include "report/unwind.h"
 #include "tag/carrier.h"
 
 namespace sticky::access::watches {
@@ -19,15 +19,10 @@ STICKY_TLS bool in_callback = false;
 // The epoch in which this thread last gave a fault a second try.
 STICKY_TLS uint32_t retried_epoch = 0;
 
-class QuietSignals {
- public:
-  QuietSignals() = default;
-  ~QuietSignals() { os::set_signal_mask(before_); }
-  QuietSignals(const QuietSignals&) = delete;
-  QuietSignals& operator=(const QuietSignals&) = delete;
-
- private:
-  uint64_t before_ = quieten();
+// The table's lock, for code that is not in one of the two handlers.
+struct QuietlyLocked {
+  MaskedSignals quiet{kQuietMask};
+  os::Locked locked{watch_table.lock};
 };
 
 Range tagged_range_of(const heap::Object& object) {
@@ -75,8 +70,7 @@ int arm(Range range, const heap::Object& object, const Watch& watch) {
 }
 
 void erase(Range range) {
-  const QuietSignals quiet;
-  const os::Locked locked(watch_table.lock);
+  const QuietlyLocked locked;
   if (debug_registers::first_in(range) != nullptr) return debug_registers::remove(range);
   watch_table.ranges.cut(range);
   disarm_unused(range);
@@ -94,9 +88,9 @@ void notify(const Touch& touch, uintptr_t pc) {
     // What begins in another object is a string function's vector, reading past the end of that.
     if (touch.range.start < watch.object) continue;
 
-    trap::suspend_for_thread();
+    trap::enable_for_thread(false);
     watch.callback(pointer_to(part.start), pointer_to(pc), touch.is_write ? 1 : 0, watch.context);
-    trap::resume_for_thread();
+    trap::enable_for_thread(true);
   }
 }
 
@@ -168,20 +162,11 @@ bool deserves_retry() {
   return std::exchange(retried_epoch, epoch) != epoch;
 }
 
-uintptr_t pc_of(const ucontext_t& context) {
-#if defined(__aarch64__)
-  return context.uc_mcontext.pc;
-#else
-  return static_cast<uintptr_t>(context.uc_mcontext.gregs[REG_RIP]);
-#endif
-}
-
 }  // namespace
 
 int add(Range range, const heap::Object& object, WatchCallback* callback, void* context) {
   if (callback == nullptr || !first_in(range).range.empty()) return EINVAL;
-  const QuietSignals quiet;
-  const os::Locked locked(watch_table.lock);
+  const QuietlyLocked locked;
   return arm(range, object, {callback, context, object.start});
 }
 
@@ -202,8 +187,7 @@ void resume_in_child() {
   if (tag::roots.carrier == tag::Carrier::mte || first_in({0, UINTPTR_MAX}).range.empty()) return;
   // In `alias` the child has new mappings. Elsewhere, a thread that did not come along may have had
   // a page open.
-  const QuietSignals quiet;
-  const os::Locked locked(watch_table.lock);
+  const QuietlyLocked locked;
   bool complete = true;
   heap::Object object;
   watch_table.ranges.for_each_in({0, UINTPTR_MAX}, [&](Range range, const Watch& watch) {
@@ -228,7 +212,7 @@ bool handle_fault(siginfo_t& info, ucontext_t& context) {
   if (address == 0) return false;
   // The handler's return puts the mask back. Any sooner, and another handler could begin a step of
   // its own on top of this one.
-  const uint64_t mask = quieten();
+  const uint64_t mask = os::set_signal_mask(kQuietMask);
   const Range units = trap::units_of_fault(address, context);
   Touches touches{};
   if (!is_armed(units) || !trap::find_touches(info, context, touches)) {
@@ -238,7 +222,7 @@ bool handle_fault(siginfo_t& info, ucontext_t& context) {
   if (!in_callback) {
     const Reporting reporting;
     for (const Touch& touch : touches.each) {
-      notify(touch, pc_of(context));
+      notify(touch, report::Registers::of(&context).pc);
       if (touch.is_write) set_contents(touch.range, std::nullopt);
     }
   }
@@ -253,7 +237,7 @@ bool handle_trap(const siginfo_t& info, ucontext_t& context) {
   if (trap::continue_step(info, context)) return true;
   if (!debug_registers::is_hit(info)) return false;
   if (in_callback) return true;
-  quieten();  // until the handler returns
+  os::set_signal_mask(kQuietMask);  // until the handler returns
   watch_table.lock.lock();
   const uintptr_t address = address_of(info.si_addr);
   const auto* const piece = debug_registers::first_in({address, address + 1});
@@ -273,7 +257,7 @@ namespace sticky::access {
 
 bool is_trapped(uintptr_t pointer, size_t size) {
   if (size == 0 || watch_table.ranges.empty() || heap::span_at(pointer) == nullptr) return false;
-  const watches::QuietSignals quiet;
+  const MaskedSignals quiet(kQuietMask);
   return watches::is_armed(Range{pointer, pointer + size}.widened_to(trap::unit()));
 }
 

@@ -1,10 +1,10 @@
 // The watched ranges, which keep the program's tag.
 #pragma once
 
-#include <ucontext.h>
-
 #include "access/range_map.h"
+#include "access/trap.h"
 #include "os/lock.h"
+#include "report/kernel_action.h"
 
 namespace sticky::access {
 
@@ -25,15 +25,20 @@ struct WatchTable {
   uint64_t epoch;
 
   // Whether the unit of trapping around `address` is armed.
-  [[nodiscard]] bool covers(uintptr_t address) const;
+  [[nodiscard]] bool covers(uintptr_t address) const {
+    return ranges.first_in(Range{address, address + 1}.widened_to(trap::unit())) != nullptr;
+  }
 };
-extern STICKY_HIDDEN WatchTable watch_table;
+STICKY_HIDDEN inline constinit WatchTable watch_table{};
 
-// Blocks every signal but those that an instruction raises, which it unblocks.
-// Returns the mask that was.
-uint64_t quieten();
-// The same for the thread that `context` resumes.
-uint64_t quieten(ucontext_t& context);
-void restore_mask(ucontext_t& context, uint64_t mask);
+// Every signal but those that an instruction raises.
+constexpr uint64_t kQuietMask =
+    ~(report::signal_bit(SIGSEGV) | report::signal_bit(SIGTRAP) | report::signal_bit(SIGBUS) |
+      report::signal_bit(SIGFPE) | report::signal_bit(SIGILL) | report::signal_bit(SIGSYS));
+
+// Of the thread that `context` resumes. The kernel's mask is the first word of libc's.
+inline uint64_t& signal_mask_of(ucontext_t& context) {
+  return *reinterpret_cast<uint64_t*>(&context.uc_sigmask);
+}
 
 }  // namespace sticky::access

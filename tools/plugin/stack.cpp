@@ -17,7 +17,7 @@ namespace {
 
 using namespace llvm;
 using abi::Frame;
-using abi::Slot;
+using abi::StackSlot;
 
 // Witnesses and lists are read behind the compiler's back, by the library and by signal handlers.
 constexpr bool kVolatile = true;
@@ -227,7 +227,7 @@ class Mover {
 
   Value* list_of(const Held& held) {
     return library_.thread_local_address(builder_, "__sticky_free_slots",
-                                         held.size_class * sizeof(Slot*));
+                                         held.size_class * sizeof(StackSlot*));
   }
 
   void take_slot(const Held& held) {
@@ -242,11 +242,11 @@ class Mover {
     slot->addIncoming(first, first->getParent());
     slot->addIncoming(cold.CreateLoad(cold.getPtrTy(), list, kVolatile), refill->getParent());
 
-    Value* link = add_offset(builder_, slot, offsetof(Slot, link));
+    Value* link = add_offset(builder_, slot, offsetof(StackSlot, link));
     store(load(link), list);
     store(slot, held.witness);
-    store(add_offset(builder_, held.witness, Slot::kInUse), link);
-    static_assert(offsetof(Slot, pointer) == 0);
+    store(add_offset(builder_, held.witness, StackSlot::kInUse), link);
+    static_assert(offsetof(StackSlot, pointer) == 0);
     held.pointer->setOperand(0, slot);
     builder_.Insert(held.pointer);
     begin_object(held, slot, *held.objects.front());
@@ -276,16 +276,16 @@ class Mover {
     }
     end_object(held, slot);
     Value* list = list_of(held);
-    store(load(list), add_offset(builder_, slot, offsetof(Slot, link)));
+    store(load(list), add_offset(builder_, slot, offsetof(StackSlot, link)));
     store(slot, list);
   }
 
   void begin_object(const Held& held, Value* slot, const AllocaInst& object) {
     const Variable variable = variable_of(object);
-    store(library_.label(variable), add_offset(builder_, slot, offsetof(Slot, label)));
-    static_assert(offsetof(Slot, declaration) == offsetof(Slot, size) + 4);
+    store(library_.label(variable), add_offset(builder_, slot, offsetof(StackSlot, label)));
+    static_assert(offsetof(StackSlot, declaration) == offsetof(StackSlot, size) + 4);
     store(builder_.getInt64(size_of(object) | (uint64_t{Library::declaration(variable)} << 32)),
-          add_offset(builder_, slot, offsetof(Slot, size)));
+          add_offset(builder_, slot, offsetof(StackSlot, size)));
     if (held.is_guarded)
       fill_guard(add_offset(builder_, held.pointer, size_of(object)), abi::kGuardByte);
   }
@@ -296,7 +296,7 @@ class Mover {
     Type* wide = builder_.getInt64Ty();
     Value* size = builder_.getInt64(size_of(*held.objects.front()));
     if (held.objects.size() > 1) {
-      Value* field = add_offset(builder_, slot, offsetof(Slot, size));
+      Value* field = add_offset(builder_, slot, offsetof(StackSlot, size));
       size =
           builder_.CreateZExt(builder_.CreateLoad(builder_.getInt32Ty(), field, kVolatile), wide);
     }

@@ -2,15 +2,16 @@
 // either target. A change that would break code already compiled needs a new kVersion.
 //
 // The library exports:
-//   __sticky_free_slots   thread-local: the first free Slot of each size class
+//   __sticky_free_slots   thread-local: the first free StackSlot of each size class
 //   __sticky_refill       (size class) makes sure that there is one
 //   __sticky_check        (pointer, check code) asks the metadata about an access
 //   __sticky_permit       (pointer, check code) asks whether this compartment may make it
 //   __sticky_measure      (pointer, Room*) sets the limit
-//   __sticky_damaged      (Slot*, whether the function has a stack protector) reports its guard
+//   __sticky_damaged      (StackSlot*, whether the function has a stack protector) reports its
+//   guard
 //   __sticky_alloca, __sticky_isolate, __sticky_declare, __sticky_open, __sticky_close,
-//   __sticky_release, __sticky_landed: see frames.h
-//   __sticky_register, __sticky_unregister: see modules.h
+//   __sticky_release, __sticky_landed: see preload/compiled/frames.cpp
+//   __sticky_register, __sticky_unregister: see preload/compiled/modules.cpp
 // The first five functions keep all general registers: see preload/compiled/thunks.cpp.
 #pragma once
 
@@ -90,7 +91,7 @@ constexpr uint64_t clearing_offset(uint64_t size, unsigned size_class) {
 // While a slot is in use, its link is the address of a witness on the ordinary stack, plus kInUse.
 // The witness holds the slot's own address. A slot whose witness has been overwritten was left by
 // longjmp or an exception, and the library takes it back.
-struct Slot {
+struct StackSlot {
   static constexpr uintptr_t kInUse = 1;
   static constexpr uintptr_t kChained = 2;  // the witness is a Frame, and holds `serial`
 
@@ -100,7 +101,7 @@ struct Slot {
   uint32_t size;
   Declaration declaration;
   // The rest is for the library alone.
-  Slot* older;
+  StackSlot* older;
   uint32_t serial;
   uint32_t declared_size;  // of a resting slot's object, whose `size` is 0 while it is out of scope
   uint8_t size_class;
@@ -110,7 +111,7 @@ struct Slot {
 // The objects that the library has made for one call of a function. It starts with newest null.
 struct Frame {
   uint64_t serial;
-  Slot* newest;
+  StackSlot* newest;
 };
 
 // How a policy wants an object isolated.

@@ -6,7 +6,7 @@
 
 #include "heap/heap.h"
 #include "os/libc.h"
-#include "runtime/compiled/label.h"
+#include "runtime/compiled/compiled.h"
 #include "tag/mte.h"
 
 namespace sticky::runtime {
@@ -19,20 +19,20 @@ bool is_tagged() { return tag::roots.carrier == tag::Carrier::mte; }
 // How many slots away from its object a stray pointer is still recognised.
 size_t reach() { return is_tagged() ? tag::kTagCount - 1 : 1; }
 
-size_t size_of(const abi::Slot& slot) { return slot.rests ? slot.declared_size : slot.size; }
+size_t size_of(const abi::StackSlot& slot) { return slot.rests ? slot.declared_size : slot.size; }
 
-bool has_same_tag(const abi::Slot& slot, uintptr_t pointer) {
+bool has_same_tag(const abi::StackSlot& slot, uintptr_t pointer) {
   return tag::tag_of(slot.pointer) == tag::tag_of(pointer);
 }
 
 // A live object is likelier than one that has gone, and a near one likelier than a far one.
-const abi::Slot* likeliest_owner(const Chunk& chunk, size_t index, uintptr_t pointer) {
+const abi::StackSlot* likeliest_owner(const Chunk& chunk, size_t index, uintptr_t pointer) {
   const uintptr_t address = tag::untagged(pointer);
-  const abi::Slot* best = nullptr;
+  const abi::StackSlot* best = nullptr;
   std::pair<bool, size_t> best_rank{true, SIZE_MAX};
   const size_t end = std::min(index + reach() + 1, chunk.count);
   for (size_t i = index - std::min(index, reach()); i < end; ++i) {
-    const abi::Slot& slot = chunk.slots()[i];
+    const abi::StackSlot& slot = chunk.slots()[i];
     if (!has_same_tag(slot, pointer)) continue;
     const uintptr_t start = tag::untagged(slot.pointer);
     const size_t distance = address < start ? start - address : address - start - size_of(slot);
@@ -50,7 +50,7 @@ bool find_in_chunk(const heap::Region& region, uintptr_t pointer, heap::Object& 
   const uintptr_t address = std::max(tag::untagged(pointer), chunk.memory);
   const unsigned shift = std::countr_zero(abi::slot_size(chunk.pool.size_class));
   const size_t index = std::min((address - chunk.memory) >> shift, chunk.count - 1);
-  const abi::Slot* slot = &chunk.slots()[index];
+  const abi::StackSlot* slot = &chunk.slots()[index];
   if (pointer - slot->pointer >= size_of(*slot)) slot = likeliest_owner(chunk, index, pointer);
   if (slot == nullptr) return false;
   object = {};
@@ -66,7 +66,7 @@ void lay_slots(const Chunk& chunk) {
   if (is_tagged()) plan = heap::plan_of(heap::kOrdinaryDomain);
   plan.neighbours = plan.count - 1;
   size_t index = 0;
-  for (abi::Slot& slot : chunk.slots()) {
+  for (abi::StackSlot& slot : chunk.slots()) {
     slot.pointer = tag::with_tag(chunk.memory + (index * size), plan.tag(index, 0));
     if (is_tagged()) tag::mte::store_tags(slot.pointer, size);
     if (size > abi::kGuardSize) {
@@ -115,7 +115,7 @@ Chunk* map_chunk(size_t mapped, Pool pool, size_t count) {
   chunk->mapped = mapped;
   chunk->pool = pool;
   chunk->count = count;
-  for (abi::Slot& slot : chunk->slots()) {
+  for (abi::StackSlot& slot : chunk->slots()) {
     slot.size_class = static_cast<uint8_t>(pool.size_class);
     slot.rests = pool.rests;
   }
@@ -130,7 +130,7 @@ os::Guard install_guard(uintptr_t start, size_t size) {
 }
 
 size_t table_size(size_t count) {
-  return align_up(sizeof(Chunk) + (count * sizeof(abi::Slot)), os::page_size());
+  return align_up(sizeof(Chunk) + (count * sizeof(abi::StackSlot)), os::page_size());
 }
 
 }  // namespace
@@ -154,7 +154,7 @@ Chunk* create_chunk(Pool pool, size_t count) {
   chunk->region.table = {.first = chunk->memory,
                          .bytes = size,
                          .shift = static_cast<unsigned>(std::countr_zero(slot_size)),
-                         .stride = sizeof(abi::Slot),
+                         .stride = sizeof(abi::StackSlot),
                          .pointers = &chunk->slots()[0].pointer,
                          .sizes = &chunk->slots()[0].size};
   chunk->guards[0] = install_guard(start + table, offset - table);
@@ -165,7 +165,7 @@ Chunk* create_chunk(Pool pool, size_t count) {
   return nullptr;
 }
 
-report::Subject subject_in(const abi::Slot& slot) {
+report::Subject subject_in(const abi::StackSlot& slot) {
   report::Subject subject{
       .start = slot.pointer, .size = size_of(slot), .storage = report::Storage::stack};
   subject.freed = slot.rests && slot.size != slot.declared_size;

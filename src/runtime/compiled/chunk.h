@@ -29,11 +29,11 @@ struct Chunk {
   size_t turn;  // of the next slot to try, if they rest
   os::Guard guards[2];
   // In the first chunk of a thread that has ended: its free lists, and the next such thread's.
-  abi::Slot* parked_slots[abi::kClassCount];
+  abi::StackSlot* parked_slots[abi::kClassCount];
   Chunk* next_parked;
 
-  [[nodiscard]] std::span<abi::Slot> slots() const {
-    return {pointer_to<abi::Slot>(address_of(this + 1)), count};
+  [[nodiscard]] std::span<abi::StackSlot> slots() const {
+    return {pointer_to<abi::StackSlot>(address_of(this + 1)), count};
   }
 };
 
@@ -42,10 +42,10 @@ Chunk* create_chunk(Pool pool, size_t count);
 void destroy_chunk(Chunk& chunk);
 
 // The object that is in a slot, or was there last.
-report::Subject subject_in(const abi::Slot& slot);
+report::Subject subject_in(const abi::StackSlot& slot);
 
-inline bool is_in_use(const abi::Slot& slot) {
-  return (load_relaxed(slot.link) & abi::Slot::kInUse) != 0;
+inline bool is_in_use(const abi::StackSlot& slot) {
+  return (load_relaxed(slot.link) & abi::StackSlot::kInUse) != 0;
 }
 
 }  // namespace sticky::runtime

@@ -1,11 +1,8 @@
-#include "runtime/compiled/globals.h"
-
+// The globals that compiled modules have put guards round.
 #include "heap/lookup.h"
 #include "os/libc.h"
-#include "os/lock.h"
 #include "os/text.h"
 #include "runtime/compiled/compiled.h"
-#include "runtime/compiled/label.h"
 
 namespace sticky::runtime {
 
@@ -33,7 +30,6 @@ uintptr_t globals_high = 0;
 
 namespace {
 
-constinit os::Lock tables_lock;
 constinit GlobalTable* tables = nullptr;
 
 uintptr_t start_of(const abi::Global& global) { return address_of(&global) + global.start; }
@@ -71,7 +67,7 @@ GlobalTable* unused_table(size_t count) {
 
 GlobalTable* add_globals(std::span<const abi::Global> globals) {
   if (globals.empty()) return nullptr;
-  const os::Locked locked(tables_lock);
+  const os::Locked locked(compiled_lock);
   GlobalTable* table = unused_table(globals.size());
   table->count = 0;
   for (const abi::Global& global : globals) {
@@ -80,7 +76,8 @@ GlobalTable* add_globals(std::span<const abi::Global> globals) {
     ++table->count;
     table->entries().back() = {start_of(global) - global.before, &global};
   }
-  std::ranges::sort(table->entries(), {}, &GlobalTable::Entry::low);
+  std::ranges::make_heap(table->entries(), {}, &GlobalTable::Entry::low);
+  std::ranges::sort_heap(table->entries(), {}, &GlobalTable::Entry::low);  // less code than sort
   const abi::Global& last = *table->entries().back().global;
   store_relaxed(table->low, table->entries().front().low);
   store_release(table->span, end_of(last) + last.after - table->low);
@@ -90,7 +87,7 @@ GlobalTable* add_globals(std::span<const abi::Global> globals) {
 }
 
 void remove_globals(GlobalTable& table) {
-  const os::Locked locked(tables_lock);
+  const os::Locked locked(compiled_lock);
   store_release(table.span, 0);
 }
 
@@ -139,7 +136,11 @@ std::optional<size_t> room_in_global(uintptr_t pointer) {
   return offset < object.size ? object.size - offset : 0;
 }
 
-void lock_globals() { tables_lock.lock(); }
-void unlock_globals() { tables_lock.unlock(); }
+void name_subject(report::Subject& subject, const char* label, abi::Declaration where) {
+  if (label == nullptr) return;
+  subject.name = label;
+  subject.file = label + where.name_length + 1;
+  subject.line = where.line;
+}
 
 }  // namespace sticky::runtime

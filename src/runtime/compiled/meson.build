@@ -1,2 +1,1 @@
-core_sources += files('check.cpp', 'chunk.cpp', 'frames.cpp', 'globals.cpp', 'modules.cpp',
-                      'slots.cpp', 'witness.cpp', )
+core_sources += files('chunk.cpp', 'features.cpp', 'globals.cpp', 'slots.cpp', 'witness.cpp')

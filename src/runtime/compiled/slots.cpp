@@ -2,23 +2,22 @@
 
 #include <pthread.h>
 
-#include <csignal>
 #include <utility>
 
+#include "access/table_lock.h"
 #include "isolate/isolate.h"
-#include "os/lock.h"
-#include "os/syscall.h"
+#include "os/libc.h"
 #include "report/report.h"
 #include "runtime/compiled/chunk.h"
-#include "runtime/compiled/frames.h"
+#include "runtime/compiled/compiled.h"
 #include "runtime/compiled/witness.h"
 
-STICKY_TLS sticky::runtime::abi::Slot* __sticky_free_slots[sticky::runtime::abi::kClassCount];
+STICKY_TLS sticky::runtime::abi::StackSlot* __sticky_free_slots[sticky::runtime::abi::kClassCount];
 
 namespace sticky::runtime {
 namespace {
 
-using abi::Slot;
+using abi::StackSlot;
 
 // Below this, a region is not measured against the ordinary stack.
 constexpr size_t kAlwaysAllowed = 4 * kMiB;
@@ -27,31 +26,19 @@ constexpr size_t kMaxUncountedSlot = 256;
 // A resting region grows with use until it has this many slots or this many bytes.
 constexpr size_t kRestingSlots = 256;
 constexpr size_t kRestingBytes = 128 * kKiB;
+// So that a large buffer does not make each call slow.
+constexpr size_t kMaxFilledBytes = 64 * kKiB;
 // A larger region goes back to the system when its thread ends.
 constexpr size_t kMaxParkedRegion = 256 * kKiB;
 
 STICKY_TLS Chunk* own_chunks;
 
-constinit os::Lock parked_lock;
 constinit Chunk* parked = nullptr;
 constinit pthread_key_t exit_key{};
 constinit bool has_exit_key = false;
 
 // A signal handler may need slots too, and must not find the lists half changed.
-class SignalsBlocked {
- public:
-  SignalsBlocked() { set(~uint64_t{0}, &before_); }
-  ~SignalsBlocked() { set(before_, nullptr); }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
- private:
-  static void set(uint64_t mask, uint64_t* old) {
-    os::sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, old, sizeof(mask));
-  }
-
-  uint64_t before_ = 0;
-};
+constexpr uint64_t kAllSignals = ~uint64_t{0};
 
 template <typename Visit>
 void for_each_slot(Pool pool, Visit visit) {
@@ -70,14 +57,14 @@ size_t count_slots(Pool pool) {
   return count;
 }
 
-void push(Slot& slot) {
-  Slot*& first = __sticky_free_slots[slot.size_class];
+void push(StackSlot& slot) {
+  StackSlot*& first = __sticky_free_slots[slot.size_class];
   store_relaxed(slot.link, address_of(first));
   store_release(first, &slot);
 }
 
 // A coroutine that has moved to another thread may be giving the slot back just now.
-bool take_back(Slot& slot, uintptr_t link) {
+bool take_back(StackSlot& slot, uintptr_t link) {
   if (!__atomic_compare_exchange_n(&slot.link, &link, 0, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
     return false;
   give_back(slot);
@@ -86,9 +73,9 @@ bool take_back(Slot& slot, uintptr_t link) {
 
 size_t take_back_abandoned(Pool pool) {
   size_t count = 0;
-  for_each_slot(pool, [&](Slot& slot) {
+  for_each_slot(pool, [&](StackSlot& slot) {
     const uintptr_t link = load_acquire(slot.link);
-    const bool has_witness = (link & Slot::kInUse) != 0 && witness_in(link) != 0;
+    const bool has_witness = (link & StackSlot::kInUse) != 0 && witness_in(link) != 0;
     if (has_witness && is_abandoned(slot, link) && take_back(slot, link)) ++count;
   });
   return count;
@@ -96,14 +83,14 @@ size_t take_back_abandoned(Pool pool) {
 
 // The least that the objects of one stack would take there. Those that are out of scope could share
 // their place, so one counts for each call.
-size_t bytes_owned_by(Pool pool, Extent stack) {
+size_t bytes_owned_by(Pool pool, access::Range stack) {
   const bool is_small = abi::slot_size(pool.size_class) <= kMaxUncountedSlot;
   size_t bytes = 0;
   uintptr_t last_link = 0;
-  for_each_slot(pool, [&](const Slot& slot) {
+  for_each_slot(pool, [&](const StackSlot& slot) {
     const uintptr_t link = load_relaxed(slot.link);
-    if ((link & Slot::kInUse) == 0 || !stack.holds(witness_in(link))) return;
-    if (is_small && (link & Slot::kChained) == 0) return;
+    if ((link & StackSlot::kInUse) == 0 || !stack.holds(witness_in(link))) return;
+    if (is_small && (link & StackSlot::kChained) == 0) return;
     const bool is_first = std::exchange(last_link, link) != link;
     bytes += slot.rests && is_first ? slot.declared_size : slot.size;
   });
@@ -115,13 +102,13 @@ size_t bytes_owned_by(Pool pool, Extent stack) {
 bool is_full(Pool pool) {
   const size_t all = bytes_owned_by(pool, {0, UINTPTR_MAX});
   if (all < kAlwaysAllowed) return false;
-  const Extent stack = readable_extent(address_of(__builtin_frame_address(0)), all / 2);
+  const access::Range stack = readable_range(address_of(__builtin_frame_address(0)), all / 2);
   return bytes_owned_by(pool, stack) / 2 > stack.size();
 }
 
 size_t count_free(Pool pool) {
   size_t count = 0;
-  for_each_slot(pool, [&](const Slot& slot) { count += is_in_use(slot) ? 0 : 1; });
+  for_each_slot(pool, [&](const StackSlot& slot) { count += is_in_use(slot) ? 0 : 1; });
   return count;
 }
 
@@ -141,13 +128,14 @@ void grow(Pool pool) {
   for (size_t i = chunk->count; !pool.rests && i-- > 0;) push(chunk->slots()[i]);
 }
 
-Slot* next_of(const Slot& slot) { return pointer_to<Slot>(slot.link); }
+StackSlot* next_of(const StackSlot& slot) { return pointer_to<StackSlot>(slot.link); }
 
 // Whether no slot of a region is in use, and this thread's list holds exactly those slots.
 bool is_wholly_free(Pool pool) {
   if (pool.rests) return count_free(pool) == count_slots(pool);
   size_t own = 0;
-  for (Slot* slot = __sticky_free_slots[pool.size_class]; slot != nullptr; slot = next_of(*slot)) {
+  for (StackSlot* slot = __sticky_free_slots[pool.size_class]; slot != nullptr;
+       slot = next_of(*slot)) {
     const Chunk* chunk = own_chunks;
     while (chunk != nullptr && address_of(slot) - address_of(chunk) >= chunk->mapped) {
       chunk = chunk->next;
@@ -175,7 +163,7 @@ void destroy_if_large(Pool pool) {
 
 // If a later destructor needs slots again, it sets the key again, and libc calls this once more.
 void park(void* /*unused*/) {
-  const SignalsBlocked blocked;
+  const access::MaskedSignals blocked(kAllSignals);
   release_isolated_below(UINTPTR_MAX);
   for (unsigned size_class = 1; size_class < abi::kClassCount; ++size_class) {
     for (const bool rests : {false, true}) destroy_if_large({size_class, rests});
@@ -185,18 +173,18 @@ void park(void* /*unused*/) {
   for (unsigned size_class = 0; size_class < abi::kClassCount; ++size_class) {
     first->parked_slots[size_class] = std::exchange(__sticky_free_slots[size_class], nullptr);
   }
-  const os::Locked locked(parked_lock);
+  const os::Locked locked(compiled_lock);
   first->next_parked = std::exchange(parked, first);
 }
 
 void adopt_parked() {
   // A fork handler may get here while its own thread holds the lock.
-  if (!parked_lock.try_lock()) return;
+  if (!compiled_lock.try_lock()) return;
   own_chunks = parked;
   if (parked != nullptr) parked = parked->next_parked;
-  parked_lock.unlock();
+  compiled_lock.unlock();
   if (own_chunks == nullptr) return;
-  for (Slot* slot : own_chunks->parked_slots) {
+  for (StackSlot* slot : own_chunks->parked_slots) {
     if (slot != nullptr && __sticky_free_slots[slot->size_class] == nullptr) {
       __sticky_free_slots[slot->size_class] = slot;
       continue;
@@ -208,7 +196,7 @@ void adopt_parked() {
 // Runs `supply`, in a thread that has first been given the slots of one that has ended.
 template <typename Supply>
 void restock(Supply supply) {
-  const SignalsBlocked blocked;
+  const access::MaskedSignals blocked(kAllSignals);
   const bool is_new_thread = own_chunks == nullptr;
   if (is_new_thread) adopt_parked();
   supply();
@@ -244,15 +232,15 @@ void refill_slots(unsigned size_class) {
 }
 
 // A signal handler may take the same slot meanwhile, but is done with it before this goes on.
-Slot& take_rested_slot(unsigned size_class) {
+StackSlot& take_rested_slot(unsigned size_class) {
   for (const Pool pool{size_class, true};; begin_round(pool)) {
     for (Chunk* chunk = own_chunks; chunk != nullptr; chunk = chunk->next) {
       if (chunk->pool != pool) continue;
       for (size_t turn = load_relaxed(chunk->turn); turn < chunk->count; ++turn) {
         store_relaxed(chunk->turn, turn + 1);
-        Slot& slot = chunk->slots()[turn];
-        if ((load_acquire(slot.link) & Slot::kInUse) != 0) continue;
-        store_relaxed(slot.link, Slot::kInUse);
+        StackSlot& slot = chunk->slots()[turn];
+        if ((load_acquire(slot.link) & StackSlot::kInUse) != 0) continue;
+        store_relaxed(slot.link, StackSlot::kInUse);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
         return slot;
       }
@@ -260,17 +248,25 @@ Slot& take_rested_slot(unsigned size_class) {
   }
 }
 
-void give_back(Slot& slot) {
+void set_in_scope(StackSlot& slot, bool in_scope) {
+  if (in_scope == (slot.size == 0)) {
+    os::set_bytes(pointer_to(slot.pointer), in_scope ? 0 : abi::kGuardByte,
+                  std::min<size_t>(slot.declared_size, kMaxFilledBytes));
+  }
+  store_relaxed(slot.size, in_scope ? slot.declared_size : 0);
+}
+
+void give_back(StackSlot& slot) {
   if (slot.size_class == abi::kIsolatedClass) isolate::release_variable(pointer_to(slot.pointer));
   if (!slot.rests) return push(slot);
-  close_scope(slot);
+  set_in_scope(slot, false);
   store_release(slot.link, 0);
 }
 
 void release_isolated_below(uintptr_t level) {
-  for_each_slot({abi::kIsolatedClass}, [&](Slot& slot) {
+  for_each_slot({abi::kIsolatedClass}, [&](StackSlot& slot) {
     const uintptr_t link = load_acquire(slot.link);
-    if ((link & Slot::kInUse) != 0 && witness_in(link) < level &&
+    if ((link & StackSlot::kInUse) != 0 && witness_in(link) < level &&
         is_on_own_stack(witness_in(link)) && (level == UINTPTR_MAX || is_on_own_stack(level))) {
       take_back(slot, link);
     }
@@ -282,12 +278,9 @@ void report_exhausted(const char* note) {
 }
 
 void watch_thread_exits() {
-  const SignalsBlocked blocked;
-  const os::Locked locked(parked_lock);
+  const access::MaskedSignals blocked(kAllSignals);
+  const os::Locked locked(compiled_lock);
   if (!has_exit_key) store_release(has_exit_key, pthread_key_create(&exit_key, park) == 0);
 }
-
-void lock_slots() { parked_lock.lock(); }
-void unlock_slots() { parked_lock.unlock(); }
 
 }  // namespace sticky::runtime

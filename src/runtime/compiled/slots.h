@@ -8,7 +8,7 @@
 #include "runtime/compiled/abi.h"
 
 extern "C" STICKY_EXPORT STICKY_TLS
-    sticky::runtime::abi::Slot* __sticky_free_slots[sticky::runtime::abi::kClassCount];
+    sticky::runtime::abi::StackSlot* __sticky_free_slots[sticky::runtime::abi::kClassCount];
 
 namespace sticky::runtime {
 
@@ -16,10 +16,13 @@ namespace sticky::runtime {
 void refill_slots(unsigned size_class);
 
 // A resting slot whose turn it is, marked as in use but with no witness yet.
-abi::Slot& take_rested_slot(unsigned size_class);
+abi::StackSlot& take_rested_slot(unsigned size_class);
+
+// For a resting slot. Out of scope, its object is all guard bytes and has no room.
+void set_in_scope(abi::StackSlot& slot, bool in_scope);
 
 // Ends the object in a slot, and puts the slot on this thread's list or to rest.
-void give_back(abi::Slot& slot);
+void give_back(abi::StackSlot& slot);
 
 // Releases the isolated objects of calls that were deeper than `level` on this thread's own stack.
 void release_isolated_below(uintptr_t level);
@@ -28,9 +31,5 @@ void release_isolated_below(uintptr_t level);
 
 // Arranges for the slots of a thread that ends to go to a later one.
 void watch_thread_exits();
-
-// Around fork.
-void lock_slots();
-void unlock_slots();
 
 }  // namespace sticky::runtime

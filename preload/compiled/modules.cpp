@@ -1,12 +1,10 @@
-#include "runtime/compiled/modules.h"
-
+// Programs and shared libraries built by sticky-cc, as they come and go.
 #include <dlfcn.h>
 
 #include "config/libc_checks.h"
 #include "config/options.h"
 #include "report/modules.h"
 #include "runtime/compiled/compiled.h"
-#include "runtime/compiled/globals.h"
 #include "runtime/compiled/slots.h"
 #include "runtime/startup.h"
 
@@ -51,27 +49,11 @@ void say_if_idle(uint32_t features) {
 
 }  // namespace
 
-CompiledFeatures find_compiled_features() {
-  const config::Compiled asked = config::options.compiled;
-  CompiledFeatures found{.bounds = asked != config::Compiled::automatic,
-                         .tags = asked == config::Compiled::tags,
-                         .fuzzer = false};
-  report::for_each_module(
-      [](const report::Module& module, void* context) {
-        auto& features = *static_cast<CompiledFeatures*>(context);
-        features.tags |= !module.note(abi::kNoteOwner, abi::kTags).empty() ||
-                         !module.note(abi::kNoteOwner, abi::kTemporal).empty();
-        // Tag checks leave the last bytes of a granule to the guard bytes.
-        features.bounds |= features.tags || !module.note(abi::kNoteOwner, abi::kBounds).empty();
-        features.fuzzer |= !module.note(abi::kNoteOwner, abi::kFuzzer).empty();
-        return false;
-      },
-      &found);
-  return found;
-}
-
-void register_module(uint32_t version, uint32_t features, abi::ModuleState& state,
-                     std::span<const abi::Global> globals) {
+// From a module's first constructor. A module whose files were built with different features calls
+// it once for each set.
+extern "C" STICKY_EXPORT void __sticky_register(uint32_t version, uint32_t features,
+                                                abi::ModuleState& state, const abi::Global* begin,
+                                                const abi::Global* end) {
   if (version != abi::kVersion) {
     os::Text<160> line;
     line << "a module was built by a sticky-cc with ABI version " << version
@@ -81,7 +63,7 @@ void register_module(uint32_t version, uint32_t features, abi::ModuleState& stat
   ensure_started();
   watch_thread_exits();
   say_if_idle(features);
-  if (state.globals == nullptr) state.globals = add_globals(globals);
+  if (state.globals == nullptr) state.globals = add_globals({begin, end});
   // Beside another malloc, memcpy is not ours either, but isolated objects can still be shared.
   if (!config::options.libc_checks || ((features & abi::kAccess) != 0 && !serves_malloc()))
     state.check_copies = 1;
@@ -93,21 +75,10 @@ void register_module(uint32_t version, uint32_t features, abi::ModuleState& stat
   }
 }
 
-void unregister_module(abi::ModuleState& state) {
+// From its last destructor.
+extern "C" STICKY_EXPORT void __sticky_unregister(abi::ModuleState& state) {
   if (state.globals != nullptr) remove_globals(*static_cast<GlobalTable*>(state.globals));
   state.globals = nullptr;
-}
-
-bool checks_are_off() { return config::options.mode == config::Mode::off; }
-
-void lock_compiled() {
-  lock_globals();
-  lock_slots();
-}
-
-void unlock_compiled() {
-  unlock_slots();
-  unlock_globals();
 }
 
 }  // namespace sticky::runtime
