@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "define.h"
+#include "front.h"
 #include "heap/lookup.h"
 #include "next.h"
 #include "os/libc.h"
@@ -77,7 +78,7 @@ STICKY_DEFINE(void*, realloc, void* pointer, size_t size) {
 }
 
 // Programs linked before glibc 2.26 may still call it.
-STICKY_DEFINE(void, cfree, void* pointer) { slow_free(pointer, 0); }
+STICKY_DEFINE(void, cfree, void* pointer) { free(pointer); }
 
 STICKY_DEFINE(void*, reallocarray, void* pointer, size_t count, size_t each) {
   size_t size = 0;
@@ -129,11 +130,34 @@ STICKY_DEFINE(size_t, malloc_usable_size, const void* pointer) {
 }
 
 STICKY_DEFINE(void, free_sized, void* pointer, size_t size) {
+  if (STICKY_UNLIKELY(front::exists())) return front::release(pointer);
   routes.release_sized(pointer, size, [](void* block, size_t claimed) {
     runtime::release(block, {.call = "free_sized", .size = claimed});
   });
 }
 
 STICKY_DEFINE(void, free_aligned_sized, void* pointer, size_t /*alignment*/, size_t size) {
+  if (STICKY_UNLIKELY(front::exists())) return front::release(pointer);
   runtime::release(pointer, {.call = "free_aligned_sized", .size = size});
 }
+
+#ifdef STICKY_LIBC_GLIBC
+// __libc_malloc and its kin, which programs call to get past a malloc of their own. So each goes on
+// to our function, under an alias that no other definition can replace.
+#define STICKY_SECOND_NAME(result, name, arguments, ...)                              \
+  extern "C" STICKY_HIDDEN result own_##name(__VA_ARGS__) __attribute__((alias(#name))); \
+  STICKY_DEFINE(result, __libc_##name, __VA_ARGS__) {                                 \
+    auto* const other = Next("__libc_" #name).in_other_heap<result(__VA_ARGS__)>();   \
+    return other != nullptr ? other arguments : own_##name arguments;                 \
+  }
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+STICKY_SECOND_NAME(void*, malloc, (size), size_t size)
+STICKY_SECOND_NAME(void*, calloc, (count, each), size_t count, size_t each)
+STICKY_SECOND_NAME(void*, realloc, (pointer, size), void* pointer, size_t size)
+STICKY_SECOND_NAME(void, free, (pointer), void* pointer)
+STICKY_SECOND_NAME(void*, memalign, (alignment, size), size_t alignment, size_t size)
+STICKY_SECOND_NAME(void*, valloc, (size), size_t size)
+STICKY_SECOND_NAME(void*, pvalloc, (size), size_t size)
+// NOLINTEND(bugprone-reserved-identifier)
+#endif

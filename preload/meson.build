@@ -1,5 +1,6 @@
 # Each folder adds its files, and the names that they export.
-preload_sources = files('api.cpp', 'cxx_runtime.cpp', 'fork.cpp', 'madvise.cpp', 'malloc.cpp', 'mlockall.cpp', 'new.cpp', 'sandbox.cpp')
+preload_sources = files('api.cpp', 'cxx_runtime.cpp', 'fork.cpp', 'front.cpp', 'madvise.cpp')
+preload_sources += files('malloc.cpp', 'mlockall.cpp', 'new.cpp', 'next.cpp', 'sandbox.cpp')
 exported_symbols = [
   'sticky_version', 'sticky_mode', 'sticky_remaining',
   'malloc', 'free', 'calloc', 'realloc', 'reallocarray', 'posix_memalign', 'aligned_alloc',
@@ -54,7 +55,10 @@ library_link_args = [
   '-Wl,--version-script=' + (meson.current_build_dir() / 'exports.map'),
   '-Wl,-z,now,-z,relro,-z,nodelete',
   '-Wl,--eh-frame-hdr',  # for our unwinder; musl-gcc leaves it out
+  '-Wl,--gc-sections',
 ]
+# Small variables then share a page or two, and not each a page with some large, idle table.
+library_link_args += meson.get_compiler('c').get_supported_link_arguments('-Wl,--sort-section=alignment')
 # A call of one of our exports must reach the program's own, if it has one.
 library_link_args += meson.get_compiler('c').get_supported_link_arguments('-Wl,-Bno-symbolic')
 if host_machine.system() != 'android'

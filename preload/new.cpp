@@ -7,6 +7,7 @@
 #include <new>
 
 #include "cxx_runtime.h"
+#include "front.h"
 #include "runtime/allocate.h"
 #include "runtime/routes.h"
 
@@ -31,8 +32,8 @@ using AlignedNew = void*(size_t, align_val_t);
 using Delete = void(void*);
 using AlignedDelete = void(void*, align_val_t);
 
-// Whether the program has replaced any operator new or delete.
-enum class Operators : uint8_t { unknown, ours, replaced };
+// Whether the program has replaced any operator new or delete, or malloc, on which they are built.
+enum class Operators : uint8_t { unknown, behind_malloc, replaced, ours };
 constinit Operators operators = Operators::unknown;
 STICKY_COLD bool find_whether_replaced();
 
@@ -40,17 +41,22 @@ STICKY_INLINE bool known_to_be_ours() {
   return STICKY_LIKELY(load_relaxed(operators) == Operators::ours);
 }
 
+// Enough for the basic two, which no other form can replace.
+STICKY_INLINE bool malloc_is_known_to_be_ours() {
+  return STICKY_LIKELY(load_relaxed(operators) >= Operators::replaced);
+}
+
 bool replaced() {
   const Operators known = load_relaxed(operators);
-  return known == Operators::unknown ? find_whether_replaced() : known == Operators::replaced;
+  return known == Operators::unknown ? find_whether_replaced() : known != Operators::ours;
 }
 
 void* try_new(size_t size, size_t alignment, Origin origin, runtime::Site caller) {
   if (!std::has_single_bit(alignment)) return nullptr;
-  return runtime::allocate({.size = size,
-                            .alignment = std::max(alignment, heap::kMinAlignment),
-                            .origin = replaced() ? Origin::unknown : origin},
-                           caller);
+  const heap::Request request{.size = size,
+                              .alignment = std::max(alignment, heap::kMinAlignment),
+                              .origin = replaced() ? Origin::unknown : origin};
+  return front::exists() ? front::allocate(request) : runtime::allocate(request, caller);
 }
 
 STICKY_NOINLINE void* new_or_throw(size_t size, size_t alignment, Origin origin,
@@ -101,6 +107,7 @@ void* new_or_null(size_t size, size_t alignment, Origin origin, runtime::Site ca
 
 STICKY_NOINLINE void release(void* pointer, size_t size, size_t alignment, Origin origin) {
   if (pointer == nullptr) return;
+  if (front::exists()) return front::release(pointer);
   runtime::release(pointer,
                    {.call = origin == Origin::array_new ? "operator delete[]" : "operator delete",
                     .origin = replaced() ? Origin::unknown : origin,
@@ -114,7 +121,7 @@ constexpr size_t bytes(align_val_t alignment) { return static_cast<size_t>(align
 
 // The general calls of the forms that have an entry point.
 
-void* slow_new(size_t size, uintptr_t caller) {
+STICKY_NOINLINE void* slow_new(size_t size, uintptr_t caller) {
   return new_or_throw(size, 1, Origin::scalar_new, STICKY_SITE(caller));
 }
 
@@ -151,7 +158,8 @@ STICKY_INLINE void* new_quickly(size_t size, uintptr_t caller, heap::AllocateOth
 // NOLINTBEGIN(misc-new-delete-overloads,cert-dcl54-cpp,hicpp-new-delete-operators)
 
 STICKY_EXPORT void* operator new(size_t size) {
-  return routes.allocate(size, STICKY_CALLER(), slow_new);
+  return malloc_is_known_to_be_ours() ? routes.allocate(size, STICKY_CALLER(), slow_new)
+                                      : slow_new(size, STICKY_CALLER());
 }
 STICKY_EXPORT void* operator new[](size_t size) {
   return new_quickly(size, STICKY_CALLER(), slow_array_new);
@@ -176,8 +184,8 @@ STICKY_EXPORT void* operator new[](size_t size, align_val_t alignment, const not
 }
 
 STICKY_EXPORT void operator delete(void* pointer) noexcept {
-  routes.release(pointer, 0,
-                 [](void* block, size_t) { release(block, kUnsized, 0, Origin::scalar_new); });
+  const auto slowly = [](void* block, size_t) { release(block, kUnsized, 0, Origin::scalar_new); };
+  malloc_is_known_to_be_ours() ? routes.release(pointer, 0, slowly) : slowly(pointer, 0);
 }
 STICKY_EXPORT void operator delete(void* pointer, size_t size) noexcept {
   delete_quickly<Origin::scalar_new, true, global_delete>(pointer, size);
@@ -238,8 +246,11 @@ bool find_whether_replaced() {
                     is_ours<AlignedDelete>(operator delete[]) &&
                     is_ours<void*(size_t, const nothrow_t&)>(operator new) &&
                     is_ours<void*(size_t, const nothrow_t&)>(operator new[]);
-  store_relaxed(operators, ours ? Operators::ours : Operators::replaced);
-  return !ours;
+  const Operators found = front::exists() ? Operators::behind_malloc
+                          : ours          ? Operators::ours
+                                          : Operators::replaced;
+  store_relaxed(operators, found);
+  return found != Operators::ours;
 }
 
 }  // namespace

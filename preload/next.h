@@ -1,14 +1,14 @@
 // The functions that ours stand in front of.
 #pragma once
 
-#include <array>
+#include <string_view>
 
 #include "os/libc.h"
 #include "runtime/base_heap.h"
 #include "runtime/startup.h"
 
-// First in an allocator's function. Where the heap is left to another allocator, and something
-// defines `name` too, the call goes there.
+// First in an allocator's function. Where another allocator has to do the work of `name`, the call
+// goes there.
 #define STICKY_PASS_ON(own, name, ...)                                              \
   do {                                                                              \
     auto* const other = sticky::preload::Next(name).in_other_heap<decltype(own)>(); \
@@ -24,7 +24,7 @@ class Next {
     while (kNames[index_] != name) index_++;
   }
 
-  // Null if there is none. Some of these calls are made in signal handlers and after vfork, so the
+  // Null if there is none, or if the loader has yet to relocate this library. Some of these calls are made in signal handlers and after vfork, so the
   // search, which may need the loader's lock, is made in advance.
   template <typename Function>
   [[nodiscard]] Function* as() const {
@@ -35,25 +35,20 @@ class Next {
   template <typename Function>
   [[nodiscard]] Function* in_other_heap() const {
     runtime::ensure_started();
-    return STICKY_UNLIKELY(runtime::leaves_heap()) ? as<Function>() : nullptr;
+    return as<Function>();
   }
 
   // For the library's constructor.
-  static void find_all() {
-    for (size_t i = 0; i < (runtime::leaves_heap() ? kNames.size() : kWrapped); i++) {
-      table_.functions[i] = find(i);
-    }
-    store_release(table_.filled, true);
-    table_.seal();
-  }
+  static void find_all();
 
  private:
-  static constexpr size_t kWrapped = 15;
+  // Arrays, not pointers, which the loader would have to relocate in every process.
   // clang-format off
-  static constexpr std::array kNames = {
+  static constexpr char kNames[][20] = {
       // What we wrap.
       "fork", "_Fork", "daemon", "forkpty", "__register_atfork", "popen", "mlockall",
-      "sigaction", "signal", "sigset", "sysv_signal", "sigignore", "sigprocmask", "prctl", "syscall",
+      "sigaction", "signal", "bsd_signal", "ssignal", "sigset", "sysv_signal", "sigignore",
+      "sigprocmask", "prctl", "syscall", "dlopen", "dlmopen", "dlsym", "dlvsym",
       // What we replace.
       "malloc", "calloc", "realloc", "free", "malloc_usable_size",
       "memalign", "posix_memalign", "aligned_alloc", "valloc", "pvalloc",
@@ -64,20 +59,16 @@ class Next {
       "mallctl", "mallctlbymib", "mallctlnametomib", "malloc_stats_print",
   };
   // clang-format on
-  static_assert(std::string_view(kNames[kWrapped]) == "malloc");
+  static constexpr size_t kFirstReplaced = 21;
+  static_assert(std::string_view(kNames[kFirstReplaced]) == "malloc");
 
-  static STICKY_COLD void* find(size_t index) {
-    if (index >= kWrapped) return os::hidden_symbol(kNames[index]);
-    void* function = nullptr;
-    os::next_libc_symbols({&kNames[index], 1}, &function);
-    return function;
-  }
+  static STICKY_COLD void* find(size_t index);
 
   struct Table {
-    std::array<void*, kNames.size()> functions;
+    void* functions[std::size(kNames)];
     bool filled;
   };
-  static inline STICKY_SEALED os::Sealed<Table> table_{};
+  static STICKY_HIDDEN os::Sealed<Table> table_;
 
   size_t index_ = 0;
 };

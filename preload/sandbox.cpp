@@ -4,6 +4,7 @@
 #include "define.h"
 #include "next.h"
 #include "os/process.h"
+#include "os/syscall.h"
 
 using namespace sticky;
 using preload::Next;
@@ -32,11 +33,16 @@ bool seccomp_confines(uint32_t operation, uint32_t flags, long filter) {
 template <typename Result, typename First, typename... Rest>
 STICKY_COLD Result confine(bool gives_listener, Result (*next)(First, ...), First first,
                            Rest... rest) {
+  // Later the filter might refuse what this needs.
+  os::before_symbol_lookup();
   os::before_sandbox();
   const Result result = next(first, rest...);
   if (result < 0 || (result > 0 && !gives_listener)) os::sandbox_was_refused();
   return result;
 }
+
+// For another library's IFUNC resolver, when neither libc's function nor errno can be reached.
+long plain_result(long result) { return os::failed(result) ? -1 : result; }
 
 }  // namespace
 
@@ -44,12 +50,14 @@ STICKY_COLD Result confine(bool gives_listener, Result (*next)(First, ...), Firs
 
 STICKY_DEFINE(int, prctl, int option, long a, long b, long c, long d) {
   auto* const next = Next("prctl").as<int(int, ...)>();
+  if (next == nullptr) return static_cast<int>(plain_result(os::sys(SYS_prctl, option, a, b, c, d)));
   if (prctl_confines(option, a, b)) return confine(false, next, option, a, b, c, d);
   return next(option, a, b, c, d);
 }
 
 STICKY_DEFINE(long, syscall, long number, long a, long b, long c, long d, long e, long f) {
   auto* const next = Next("syscall").as<long(long, ...)>();
+  if (next == nullptr) return plain_result(os::sys(number, a, b, c, d, e, f));
   if (number == SYS_seccomp && seccomp_confines(a, b, c)) {
     return confine((b & kNewListener) != 0, next, number, a, b, c);
   }

@@ -7,6 +7,10 @@ library_args = [
   '-fno-threadsafe-statics',
   # Link-time optimisation overlooks assembly, and treats malloc and memcpy as built in.
   '-fno-lto',
+  # For the linker, which drops what is unused and lays small variables side by side.
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-fno-plt',
   '-fasynchronous-unwind-tables',
   '-fstack-protector-strong',
   '-DSTICKY_VERSION="@0@"'.format(meson.project_version()),
@@ -35,6 +39,7 @@ heap_sources = core_sources  # the layers so far, which stand alone
 subdir('isolate')
 subdir('access')
 subdir('runtime')
+core_sources += files('runtime/seal.cpp')  # this must be the last that is linked
 
 core_library = static_library(
   'stickycore',

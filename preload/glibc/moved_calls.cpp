@@ -32,7 +32,6 @@ __attribute__((constructor)) void make_early_key() {
   if (early_key.destructor == nullptr) return;
   const int error = pass_on("pthread_key_create", ENOSYS, &early_key.real, early_key.destructor);
   store_release(early_key.is_made, error == 0);
-  early_key.seal();
 }
 
 }  // namespace
@@ -40,14 +39,6 @@ __attribute__((constructor)) void make_early_key() {
 #define STICKY_STAND_IN(result, name, ...)                          \
   STICKY_HIDDEN result stand_in_##name(__VA_ARGS__) __asm__(#name); \
   __attribute__((used)) result stand_in_##name(__VA_ARGS__)
-
-STICKY_STAND_IN(void*, dlopen, const char* file, int flags) {
-  return pass_on<void*>("dlopen", nullptr, file, flags);
-}
-
-STICKY_STAND_IN(void*, dlsym, void* handle, const char* name) {
-  return pass_on<void*>("dlsym", nullptr, handle, name);
-}
 
 STICKY_STAND_IN(int, dlclose, void* handle) { return pass_on("dlclose", -1, handle); }
 

@@ -88,11 +88,11 @@ STICKY_DEFINE(Handler, signal, int signal, Handler handler) {
 }
 
 STICKY_DEFINE(Handler, bsd_signal, int signal, Handler handler) {
-  return exchange_handler(Next("signal"), signal, handler);
+  return exchange_handler(Next("bsd_signal"), signal, handler);
 }
 
 STICKY_DEFINE(Handler, ssignal, int signal, Handler handler) {
-  return exchange_handler(Next("signal"), signal, handler);
+  return exchange_handler(Next("ssignal"), signal, handler);
 }
 
 STICKY_DEFINE(Handler, sysv_signal, int signal, Handler handler) {

@@ -10,6 +10,18 @@
 
 namespace sticky::os {
 
+struct MallocCalls {
+  // False if one of them is missing.
+  bool find(void* (*look_up)(const char*));
+
+  void* (*malloc)(size_t);
+  void* (*calloc)(size_t, size_t);
+  void* (*memalign)(size_t, size_t);
+  void* (*realloc)(void*, size_t);
+  void (*free)(void*);
+  size_t (*usable_size)(const void*);
+};
+
 // libc functions that the library itself needs without its own checks, or a program's wrapper.
 struct NextLibc {
   void* (*memcpy)(void*, const void*, size_t);
@@ -20,10 +32,13 @@ struct NextLibc {
   void (*push_cleanup)(void* record, void (*action)(void*), void* argument);
   void (*pop_cleanup)(void* record, int run);
   const void* parts[3];  // see load_libc_parts
+  MallocCalls heap;      // see find_libc_heap
 };
 extern STICKY_HIDDEN Sealed<NextLibc> next_libc;
 // Called by the library's constructor. Until then the entries are null.
 void find_next_libc();
+// Called at start-up, while these names still lead to libc's own functions.
+void find_libc_heap();
 
 // memcpy and memset that are never checked, and that work at any time.
 void copy_bytes(void* to, const void* from, size_t size);
@@ -37,25 +52,22 @@ char** environment_block();
 // Before 2.34, some of glibc is in libdl, libpthread and libutil. This loads them, for libc_symbol.
 void load_libc_parts();
 
-// Finds `name` in libc itself, passing over other preloads and claim_malloc_symbols; or null.
+// Finds `name` in libc itself, passing over other preloads; or null. Not for the malloc family.
 // Never calls malloc. With glibc it takes no lock either.
 void* libc_symbol(const char* name);
 // The same for several names, except that a wrapper between us and libc counts.
 void next_libc_symbols(std::span<const char* const> names, void** found);
 // For start-up: the definition that ours hides, in whatever library; or null.
 void* hidden_symbol(const char* name);
-// For start-up: the definition of one of libc's names that the program would have without us.
-void* symbol_without_us(const char* name);
-
-// For start-up: the name of the module ("" for the program) that is to have the heap, or null if we
-// are. That is one whose malloc stands before ours, or a sanitizer's runtime.
-const char* other_malloc();
 
 // Makes lookups that pass us by (RTLD_DEEPBIND, dlsym on libc) find our functions all the same, in
 // libc and in allocators such as jemalloc. The C++ runtime's new and delete end in malloc anyway,
 // but hide how a block was made. Call it once, no later than the first allocation. It does not
-// allocate.
+// allocate. Where all lookups come to us first, the work is left to before_symbol_lookup.
 void claim_malloc_symbols(bool cxx_runtime_too);
+void before_symbol_lookup();
+// Whether a C function of this name takes or gives a block.
+bool is_allocation_call(const char* name);
 // Null unless that failed; then a sentence with the cause and the way out.
 const char* split_heap_note();
 

@@ -13,9 +13,9 @@ bool has_top_byte(const void* pointer) { return address_of(pointer) >> 56 != 0; 
 
 // From Android 11 on arm64 they carry 0xB4 or an MTE tag, unless the app has opted out.
 bool libc_marks_its_pointers() {
-  void* const block = reinterpret_cast<void* (*)(size_t)>(libc_symbol("malloc"))(1);
+  void* const block = next_libc.heap.malloc(1);
   const bool marked = has_top_byte(block);
-  reinterpret_cast<void (*)(void*)>(libc_symbol("free"))(block);
+  next_libc.heap.free(block);
   return marked;
 }
 

@@ -1,176 +1,103 @@
 // RTLD_DEEPBIND, and dlsym with a library's handle, pass us by. They would find libc's malloc and
 // mix that heap with ours. The search stays as it is: the entries that it finds are made to point
-// at our functions.
-#include <sys/mman.h>
-
-#include <array>
-
+// at our functions. That costs a dozen private pages, so it waits for the first such lookup.
 #include "os/libc.h"
-#include "os/symbol_table.h"
-#include "os/syscall.h"
+#include "os/loaded_file.h"
 
 namespace sticky::os {
 namespace {
 
-// Every call that takes or gives a block. libc's reallocarray goes through realloc.
-constexpr std::array kAllocationCalls = {
-    "malloc",
-    "free",
-    "calloc",
-    "realloc",
-    "posix_memalign",
-    "aligned_alloc",
-    "memalign",
-    "valloc",
-    "pvalloc",
-    "mallocx",
-    "malloc_usable_size",
-    "rallocx",
-    "xallocx",
-    "sallocx",
-    "dallocx",
-    "sdallocx",
-    "free_aligned_sized",
-    "nallocx",
-    "free_sized",
-    "__libc_malloc",
-    "__libc_calloc",
-    "__libc_realloc",
-    "__libc_free",
-    "__libc_memalign",
-    "__libc_valloc",
-    "__libc_pvalloc",
+// Every call that takes or gives a block, apart from new and delete.
+// clang-format off
+constexpr char kAllocationCalls[][20] = {
+    "malloc", "calloc", "realloc", "reallocarray", "free", "free_sized", "free_aligned_sized",
+    "posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc", "malloc_usable_size",
+    "mallocx", "rallocx", "xallocx", "sallocx", "dallocx", "sdallocx", "nallocx",
+    "__libc_malloc", "__libc_calloc", "__libc_realloc", "__libc_free",
+    "__libc_memalign", "__libc_valloc", "__libc_pvalloc",
 };
+// clang-format on
 
-struct Claim {
-  std::array<void*, kAllocationCalls.size()> libc_originals;
-  const char* failure;
+struct Redirection {
+  // How many of the files behind us came with the program. A later one that has an allocator keeps
+  // it. 0 until start-up, and where the heap is not ours.
+  size_t file_count;
+  bool of_cxx_runtime;
 };
-STICKY_SEALED Sealed<Claim> claim{};
+STICKY_SEALED Sealed<Redirection> redirection{};
 
-// The protection of the segment that holds `address`, or -1.
-int protection_at(uintptr_t address) {
-  struct Search {
-    uintptr_t address;
-    int protection;
-  } search{address, -1};
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, size_t, void* context) {
-        auto& state = *static_cast<Search*>(context);
-        for (const Elf64_Phdr& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
-          const uintptr_t offset = state.address - module->dlpi_addr - segment.p_vaddr;
-          if (segment.p_type != PT_LOAD || offset >= segment.p_memsz) continue;
-          state.protection = PROT_READ | ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
-                             ((segment.p_flags & PF_X) != 0 ? PROT_EXEC : 0);
-          return 1;
-        }
-        return 0;
-      },
-      &search);
-  return search.protection;
+constinit bool is_wanted = false;
+constinit bool is_done = false;
+constinit bool was_refused = false;
+
+bool is_operator(const char* name) {
+  return name_starts_with(name, "_Zn") || name_starts_with(name, "_Zd");
 }
 
-// Changes to one module's table, made together so that a refusal leaves all of it as it was.
-class Redirection {
- public:
-  Redirection(const SymbolTable& own, const SymbolTable& other) : own_(own), other_(other) {}
-
-  void add_allocation_calls() {
-    for (const char* const name : kAllocationCalls) add(name);
-  }
-
-  void add_operators() {
-    for (const Elf64_Sym& symbol : own_.all()) {
-      const char* const name = own_.name(symbol);
-      if (name[0] == '_' && name[1] == 'Z' && (name[2] == 'n' || name[2] == 'd')) add(name);
+void redirect(const LoadedFile& ours, const LoadedFile& other) {
+  const bool is_allocator = other.is_allocator();
+  if (!is_allocator && !(redirection.of_cxx_runtime && other.defines("_Znwm"))) return;
+  const bool edited = other.edit(other.all(), [&] {
+    for (const Elf64_Sym& own : ours.all()) {
+      const char* const name = ours.name(own);
+      Elf64_Sym* const symbol = own.st_shndx != SHN_UNDEF ? other.find(name) : nullptr;
+      if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) continue;
+      // An operator that we have withdrawn is a library's own.
+      if (is_operator(name) ? ELF64_ST_BIND(own.st_info) != STB_LOCAL
+                            : is_allocator && is_allocation_call(name)) {
+        store_relaxed(symbol->st_value, ours.base() + own.st_value - other.base());
+      }
     }
-  }
+  });
+  if (!edited) store_relaxed(was_refused, true);
+}
 
-  [[nodiscard]] bool apply() const {
-    if (count_ == 0) return true;
-    const uintptr_t start = align_down(lowest_, page_size());
-    const uintptr_t end = align_up(highest_ + sizeof(Elf64_Sym), page_size());
-    int protection = protection_at(lowest_);
-    if (protection < 0) return false;
-    // On arm64 the table shares a segment with the code. Pages that hold none of it can do without
-    // PROT_EXEC, which many systems refuse for memory that has been written.
-    if (end <= other_.end_of_strings()) protection &= ~PROT_EXEC;
-    if (failed(sys(SYS_mprotect, start, end - start, protection | PROT_WRITE))) return false;
-    for (const Change& change : std::span(changes_).first(count_)) {
-      store_relaxed(change.symbol->st_value, change.target - other_.base());
-    }
-    sys(SYS_mprotect, start, end - start, protection);
-    return true;
-  }
+// Threads that race do the same work in turn, under the loader's lock.
+STICKY_COLD void redirect_all() {
+  size_t place = 0;
+  for_files_behind_us([&](const LoadedFile& ours, const LoadedFile& other) {
+    if (place++ < redirection.file_count) redirect(ours, other);
+  });
+  store_release(is_done, true);
+}
 
- private:
-  struct Change {
-    Elf64_Sym* symbol;
-    uintptr_t target;
-  };
-
-  void add(const char* name) {
-    Elf64_Sym* const symbol = other_.find(name);
-    if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) return;
-    const Elf64_Sym* const ours = own_.find(name);
-    if (ours == nullptr || count_ == changes_.size()) return;
-    changes_[count_++] = {symbol, address_of(own_.address(*ours))};
-    if (address_of(symbol) < lowest_) lowest_ = address_of(symbol);
-    if (address_of(symbol) > highest_) highest_ = address_of(symbol);
-  }
-
-  static constexpr size_t kOperatorForms = 20;
-
-  const SymbolTable& own_;
-  const SymbolTable& other_;
-  std::array<Change, kAllocationCalls.size() + kOperatorForms> changes_;
-  size_t count_ = 0;
-  uintptr_t lowest_ = UINTPTR_MAX;
-  uintptr_t highest_ = 0;
-};
-
-// Returns why it could not be done, or null.
-const char* redirect_later_modules(bool cxx_runtime_too) {
-  const link_map* const own = own_module_before_libc();
-  if (own == nullptr) return nullptr;
-  const SymbolTable libc(*libc_module());
-  for (size_t i = 0; i < kAllocationCalls.size(); i++) {
-    if (const Elf64_Sym* const symbol = libc.find(kAllocationCalls[i])) {
-      claim.libc_originals[i] = libc.address(*symbol);
-    }
-  }
-  const SymbolTable ours(*own);
-  bool complete = true;
-  // No other thread can be changing the list: to start one, or to open a module, is to allocate.
-  for (const link_map* module = own->l_next; module != nullptr; module = module->l_next) {
-    const SymbolTable table(*module);
-    const bool is_allocator = table.find("malloc") != nullptr;
-    Redirection redirection(ours, table);
-    if (is_allocator) redirection.add_allocation_calls();
-    if ((is_allocator || cxx_runtime_too) && table.find("_Znwm") != nullptr) {
-      redirection.add_operators();
-    }
-    complete &= redirection.apply();
-  }
-  return complete ? nullptr
-                  : "mprotect was refused at start-up, so RTLD_DEEPBIND and dlsym on libc lead "
-                    "to libc's heap; allow that call, or use mode=off";
+bool lookups_come_to_us_first() {
+  bool are_ours = false;
+  any_file([&](const LoadedFile& file) {
+    const Elf64_Sym* const symbol = file.find("dlsym");
+    are_ours = symbol != nullptr && file.is_ours() && ELF64_ST_BIND(symbol->st_info) != STB_LOCAL;
+    return symbol != nullptr;
+  });
+  return are_ours;
 }
 
 }  // namespace
 
-void claim_malloc_symbols(bool cxx_runtime_too) {
-  claim.failure = redirect_later_modules(cxx_runtime_too);
-  claim.seal();
+bool is_allocation_call(const char* name) {
+  for (const char* const call : kAllocationCalls) {
+    if (same_name(call, name)) return true;
+  }
+  return false;
 }
 
-const char* split_heap_note() { return claim.failure; }
+void claim_malloc_symbols(bool cxx_runtime_too) {
+  size_t count = 0;
+  for_files_behind_us([&](const LoadedFile&, const LoadedFile&) { count++; });
+  redirection.of_cxx_runtime = cxx_runtime_too;
+  __atomic_store_n(&redirection.file_count, count, __ATOMIC_SEQ_CST);
+  if (__atomic_load_n(&is_wanted, __ATOMIC_SEQ_CST) || !lookups_come_to_us_first()) redirect_all();
+}
 
-void* unclaimed_libc_symbol(const char* name) {
-  for (size_t i = 0; i < kAllocationCalls.size(); i++) {
-    if (same_name(kAllocationCalls[i], name)) return claim.libc_originals[i];
-  }
-  return nullptr;
+void before_symbol_lookup() {
+  if (load_acquire(is_done)) return;
+  __atomic_store_n(&is_wanted, true, __ATOMIC_SEQ_CST);
+  if (__atomic_load_n(&redirection.file_count, __ATOMIC_SEQ_CST) != 0) redirect_all();
+}
+
+const char* split_heap_note() {
+  return load_relaxed(was_refused) ? "mprotect was refused, so RTLD_DEEPBIND and dlsym on libc "
+                                     "lead to libc's heap; allow that call, or use mode=off"
+                                   : nullptr;
 }
 
 }  // namespace sticky::os

@@ -8,6 +8,7 @@
 #include <ctime>
 
 #include "os/libc.h"
+#include "os/symbol_table.h"
 #include "os/syscall.h"
 
 namespace sticky::os {
@@ -32,12 +33,20 @@ uint64_t read_microseconds(clockid_t clock) {
 
 const char* environment(const char* name) {
   if (getauxval(AT_SECURE) != 0) return nullptr;
+  const size_t length = std::string_view(name).size();
   for (char** entry = environment_block(); entry != nullptr && *entry != nullptr; entry++) {
-    size_t i = 0;
-    while (name[i] != '\0' && (*entry)[i] == name[i]) i++;
-    if (name[i] == '\0' && (*entry)[i] == '=') return *entry + i + 1;
+    if (name_starts_with(*entry, name) && (*entry)[length] == '=') return *entry + length + 1;
   }
   return nullptr;
+}
+
+void drop_untrusted_settings() {
+  char** kept = environment_block();
+  if (getauxval(AT_SECURE) == 0 || kept == nullptr) return;
+  for (char** entry = kept; *entry != nullptr; entry++) {
+    if (!name_starts_with(*entry, "STICKYMALLOC_")) *kept++ = *entry;
+  }
+  *kept = nullptr;
 }
 
 int process_id() { return static_cast<int>(sys(SYS_getpid)); }

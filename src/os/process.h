@@ -8,6 +8,10 @@ namespace sticky::os {
 // The value of an environment variable, or null. Always null in a set-uid program.
 const char* environment(const char* name);
 
+// In a set-uid program, takes our variables out of the environment, so that they do not reach a
+// helper that it starts with its privileges but without that mark.
+void drop_untrusted_settings();
+
 int process_id();
 int thread_id();
 bool thread_exists(int process, int thread);

@@ -3,20 +3,22 @@
 
 #include "os/memory.h"
 
-// In front of the definition of a Sealed<T>.
-#define STICKY_SEALED constinit
+// In front of the definition of a Sealed<T>. All roots share the pages of one section, which
+// runtime/seal.cpp closes after the library's other constructors.
+#define STICKY_SEALED __attribute__((section("sticky_sealed"))) constinit
 
 namespace sticky::os {
 
-// A refusal (a sandbox, or no mapping left) loses this hardening and nothing else.
+// Makes pages read-only. A refusal (a sandbox, or no mapping left) loses this hardening and nothing
+// else.
 void seal_root(uintptr_t start, size_t size);
-// Has the kernel refuse any later change to the pages of all roots, if it has mseal.
+// From now on seal_root has the kernel refuse any later change to its pages, if it has mseal.
 void make_seals_final();
 
-// A T on pages of its own. All zero, it costs no file space.
+// A T that nothing may write to after start-up.
 template <typename T>
-struct alignas(kMaxPageSize) Sealed : T {
-  void seal() { seal_root(address_of(this), sizeof(*this)); }
+struct Sealed : T {
+  void seal() {}
 };
 
 }  // namespace sticky::os

@@ -10,17 +10,46 @@ namespace {
 
 constexpr uint16_t kHiddenVersion = 0x8000;
 
-// DT_GNU_HASH: four words, a Bloom filter, the buckets, and a word for each hashed symbol whose
-// lowest bit ends a chain.
+// DT_GNU_HASH: four words, a Bloom filter, the buckets, and for each hashed symbol its hash, whose
+// lowest bit is replaced by one that ends a chain.
 struct GnuHash {
   explicit GnuHash(const uint32_t* table)
-      : buckets(table + 4 + (2 * table[2]), table[0]),
+      : filter(reinterpret_cast<const uint64_t*>(table + 4), table[2]),
+        buckets(table + 4 + (2 * filter.size()), table[0]),
         first_symbol(table[1]),
+        filter_shift(table[3]),
         words(buckets.data() + buckets.size() - first_symbol) {}
 
+  // The lowest bit of `hash` need not be known.
+  [[nodiscard]] bool may_hold(uint32_t hash) const {
+    if (buckets.empty()) return false;
+    const uint64_t bits = filter[(hash / 64) & (filter.size() - 1)];
+    return ((bits >> (hash & 62)) & 3) != 0 && ((bits >> ((hash >> filter_shift) & 62)) & 3) != 0;
+  }
+
+  std::span<const uint64_t> filter;
   std::span<const uint32_t> buckets;
   uint32_t first_symbol;
+  uint32_t filter_shift;
   const uint32_t* words;
+};
+
+// DT_HASH: the number of buckets, the number of symbols, the buckets, and each symbol's successor.
+struct OldHash {
+  explicit OldHash(const uint32_t* table)
+      : buckets(table + 2, table[0]), next(buckets.data() + buckets.size(), table[1]) {}
+
+  static uint32_t of(const char* name) {
+    uint32_t hash = 0;
+    for (; *name != '\0'; name++) {
+      hash = (hash << 4) + static_cast<uint8_t>(*name);
+      hash = (hash ^ ((hash >> 24) & 0xf0)) & 0x0fffffff;
+    }
+    return hash;
+  }
+
+  std::span<const uint32_t> buckets;
+  std::span<const uint32_t> next;
 };
 
 void* run_resolver(uintptr_t resolver) {
@@ -35,47 +64,77 @@ void* run_resolver(uintptr_t resolver) {
 
 }  // namespace
 
-SymbolTable::SymbolTable(const link_map& module) : base_(module.l_addr) {
-  for (const Elf64_Dyn* entry = module.l_ld; entry != nullptr && entry->d_tag != DT_NULL; entry++) {
-    // The loader relocates these entries only where the section is writable. gVisor links its
-    // vDSO in the kernel's half of the addresses, hence the sign.
-    const uintptr_t value = entry->d_un.d_ptr;
-    const uintptr_t address =
-        static_cast<intptr_t>(value) < static_cast<intptr_t>(base_) ? value + base_ : value;
-    if (entry->d_tag == DT_SYMTAB) symbols_ = pointer_to<Elf64_Sym>(address);
-    if (entry->d_tag == DT_STRTAB) strings_ = pointer_to<char>(address);
-    if (entry->d_tag == DT_STRSZ) strings_size_ = value;
-    if (entry->d_tag == DT_VERSYM) versions_ = pointer_to<uint16_t>(address);
-    if (entry->d_tag == DT_GNU_HASH) gnu_hash_ = pointer_to<uint32_t>(address);
-    if (entry->d_tag == DT_HASH) old_hash_ = pointer_to<uint32_t>(address);
+SymbolTable::SymbolTable(uintptr_t base, const Elf64_Dyn* dynamic)
+    : base_(base), dynamic_(dynamic) {
+  for (; dynamic != nullptr && dynamic->d_tag != DT_NULL; dynamic++) {
+    const uintptr_t address = relocated(dynamic->d_un.d_ptr);
+    if (dynamic->d_tag == DT_SYMTAB) symbols_ = pointer_to<Elf64_Sym>(address);
+    if (dynamic->d_tag == DT_STRTAB) strings_ = pointer_to<char>(address);
+    if (dynamic->d_tag == DT_VERSYM) versions_ = pointer_to<uint16_t>(address);
+    if (dynamic->d_tag == DT_GNU_HASH) gnu_hash_ = pointer_to<uint32_t>(address);
+    if (dynamic->d_tag == DT_HASH) old_hash_ = pointer_to<uint32_t>(address);
   }
 }
 
-bool SymbolTable::defines(size_t index, const char* wanted) const {
+// The loader relocates the dynamic section only where that is writable. gVisor links its vDSO in
+// the kernel's half of the addresses, hence the sign.
+uintptr_t SymbolTable::relocated(uintptr_t value) const {
+  return static_cast<intptr_t>(value) < static_cast<intptr_t>(base_) ? value + base_ : value;
+}
+
+uintptr_t SymbolTable::entry(int64_t tag) const {
+  for (const Elf64_Dyn* each = dynamic_; each != nullptr && each->d_tag != DT_NULL; each++) {
+    if (each->d_tag == tag) return each->d_un.d_val;
+  }
+  return 0;
+}
+
+bool SymbolTable::is_definition(size_t index, const char* wanted) const {
   return symbols_[index].st_shndx != SHN_UNDEF &&
          (versions_ == nullptr || (versions_[index] & kHiddenVersion) == 0) &&
          same_name(name(symbols_[index]), wanted);
 }
 
+Elf64_Sym* SymbolTable::find(const char* name) const { return find(name, gnu_hash_of(name)); }
+
 Elf64_Sym* SymbolTable::find(const char* name, uint32_t hash) const {
-  if (gnu_hash_ == nullptr) {
-    for (size_t index = all().size(); index-- > 0;) {
-      if (defines(index, name)) return &symbols_[index];
+  if (gnu_hash_ != nullptr) {
+    const GnuHash table(gnu_hash_);
+    if (!table.may_hold(hash)) return nullptr;
+    for (uint32_t i = table.buckets[hash % table.buckets.size()]; i != 0; i++) {
+      if ((table.words[i] | 1) == (hash | 1) && is_definition(i, name)) return &symbols_[i];
+      if ((table.words[i] & 1) != 0) break;
     }
-    return nullptr;
-  }
-  const GnuHash table(gnu_hash_);
-  if (table.buckets.empty()) return nullptr;
-  for (uint32_t index = table.buckets[hash % table.buckets.size()]; index != 0; index++) {
-    if ((table.words[index] | 1) == (hash | 1) && defines(index, name)) return &symbols_[index];
-    if ((table.words[index] & 1) != 0) break;
+  } else if (old_hash_ != nullptr && old_hash_[0] != 0) {
+    const OldHash table(old_hash_);
+    const uint32_t first = table.buckets[OldHash::of(name) % table.buckets.size()];
+    for (uint32_t i = first; i != 0; i = table.next[i]) {
+      if (is_definition(i, name)) return &symbols_[i];
+    }
   }
   return nullptr;
+}
+
+bool SymbolTable::may_define(const SymbolTable& other, const Elf64_Sym& symbol) const {
+  return gnu_hash_ == nullptr || other.gnu_hash_ == nullptr ||
+         GnuHash(gnu_hash_).may_hold(GnuHash(other.gnu_hash_).words[&symbol - other.symbols_]);
+}
+
+bool SymbolTable::imports(const char* wanted) const {
+  for (const Elf64_Sym& symbol : all()) {
+    if (symbol.st_shndx == SHN_UNDEF && same_name(name(symbol), wanted)) return true;
+  }
+  return false;
 }
 
 void* SymbolTable::address(const Elf64_Sym& symbol) const {
   const uintptr_t value = base_ + symbol.st_value;
   return ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC ? run_resolver(value) : pointer_to(value);
+}
+
+void* SymbolTable::address(const char* name) const {
+  const Elf64_Sym* const symbol = find(name);
+  return symbol != nullptr ? address(*symbol) : nullptr;
 }
 
 std::span<Elf64_Sym> SymbolTable::all() const {
@@ -95,6 +154,13 @@ bool same_name(const char* first, const char* second) {
     if (*first == '\0') return true;
   }
   return false;
+}
+
+bool name_starts_with(const char* name, const char* start) {
+  for (; *start != '\0'; name++, start++) {
+    if (*name != *start) return false;
+  }
+  return true;
 }
 
 }  // namespace sticky::os

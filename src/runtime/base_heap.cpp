@@ -18,13 +18,6 @@ bool take(Function& function, void* symbol) {
   return symbol != nullptr;
 }
 
-bool find_heap(BaseHeap& heap, void* (*look_up)(const char*)) {
-  heap = {};
-  return take(heap.malloc, look_up("malloc")) && take(heap.calloc, look_up("calloc")) &&
-         take(heap.memalign, look_up("memalign")) && take(heap.realloc, look_up("realloc")) &&
-         take(heap.free, look_up("free")) && take(heap.usable_size, look_up("malloc_usable_size"));
-}
-
 bool find_mimalloc(BaseHeap& heap) {
   for (const char* const name : {"libmimalloc.so.2", "libmimalloc.so.3", "libmimalloc.so"}) {
     // Local, so that its own malloc hides nobody's.
@@ -46,19 +39,13 @@ bool find_mimalloc(BaseHeap& heap) {
 
 void install(BaseHeap heap) {
   const auto allocate = heap.malloc;
-  heap.malloc = nullptr;
-  static_cast<BaseHeap&>(base_heap) = heap;
-  store_release(base_heap.malloc, allocate);
-  base_heap.seal();
-}
-
-void install_found(void* (*look_up)(const char*), bool serves_all) {
-  BaseHeap heap{};
-  if (!find_heap(heap, look_up)) {
+  if (heap.usable_size == nullptr) {
     os::give_up("this mode cannot be had: libc's own malloc was not found");
   }
-  heap.serves_all = serves_all;
-  install(heap);
+  heap.malloc = nullptr;
+  heap.has_front = base_heap.has_front;
+  static_cast<BaseHeap&>(base_heap) = heap;
+  store_release(base_heap.malloc, allocate);
 }
 
 bool base_is_libc() { return has_base_heap() && base_heap.collect == nullptr; }
@@ -70,17 +57,18 @@ struct LibcFigures {
 
 }  // namespace
 
-void leave_heap() { install_found(os::symbol_without_us, true); }
+void leave_heap() {
+  BaseHeap heap{};
+  heap.find(os::hidden_symbol);
+  heap.serves_all = true;
+  install(heap);
+}
 
 void use_fastest_base() {
   BaseHeap heap{};
   const bool found = find_mimalloc(heap);
   dlerror();  // the program must not see our failures
-  if (found) {
-    install(heap);
-  } else {
-    install_found(os::libc_symbol, false);
-  }
+  install(found ? heap : BaseHeap{os::next_libc.heap});
 }
 
 bool find_foreign_heap(const void* pointer, BaseHeap& heap) {
@@ -89,7 +77,8 @@ bool find_foreign_heap(const void* pointer, BaseHeap& heap) {
     heap = base_heap;
     return true;
   }
-  return os::libc_heap_owns(pointer) && find_heap(heap, os::libc_symbol);
+  heap = {os::next_libc.heap};
+  return os::libc_heap_owns(pointer);
 }
 
 void* allocate_from(const BaseHeap& heap, const heap::Request& request) {

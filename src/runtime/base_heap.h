@@ -1,26 +1,22 @@
 // The other allocator. It serves all that is not isolated in mode=targeted, where our own heap
-// serves until it is found. It serves everything in mode=off, and behind another malloc.
+// serves until it is found. It serves everything in mode=off, and where the heap must be left to it.
 #pragma once
 
 #include <bit>
 
 #include "heap/heap.h"
-#include "os/sealed.h"
+#include "os/libc.h"
 
 namespace sticky::runtime {
 
-struct BaseHeap {
-  void* (*malloc)(size_t);  // set last; null while there is no base
-  void* (*calloc)(size_t, size_t);
-  void* (*memalign)(size_t, size_t);
-  void* (*realloc)(void*, size_t);
-  void (*free)(void*);
-  size_t (*usable_size)(const void*);
+// `malloc` is set last, and is null while there is no base.
+struct BaseHeap : os::MallocCalls {
   void (*collect)(bool);  // mimalloc's only
   // mimalloc aligns blocks of up to 8 bytes to 8 only, and glibc's programs may count on 16.
   size_t least_size;
   bool (*holds)(const void*);  // mimalloc's only; it may overlook a huge block
   bool serves_all;
+  bool has_front;  // another malloc stands in front of ours, whether or not there is a base
 
   [[nodiscard]] size_t size_for_realloc(size_t size) const {
     // mimalloc copies a large block whenever it grows, so that is made to happen in few steps.
@@ -36,8 +32,7 @@ STICKY_INLINE bool has_base_heap() { return load_acquire(base_heap.malloc) != nu
 // Whether the heap is left wholly to the allocator that the program would have without us.
 STICKY_INLINE bool leaves_heap() { return base_heap.serves_all; }
 
-// Makes that the base, for the calls that are built on malloc. malloc itself and its kin must go on
-// to the functions that ours hide, since the base may be a wrapper that calls ours.
+// Makes that the base.
 void leave_heap();
 // mimalloc if it can be loaded, else libc's malloc. Needs the loader.
 void use_fastest_base();

@@ -8,6 +8,7 @@
 #include "isolate/isolate.h"
 #include "os/libc.h"
 #include "os/lock.h"
+#include "os/other_malloc.h"
 #include "os/process.h"
 #include "report/ending.h"
 #include "report/report.h"
@@ -41,29 +42,31 @@ void say_heap_is_unprotected(const char* module) {
 }
 
 void start_once() {
-  const char* const other_malloc = os::other_malloc();
-  if (other_malloc != nullptr) os::let_kernel_place();
+  os::find_libc_heap();
+  const os::OtherMalloc other = os::find_other_malloc();
+  base_heap.has_front = other.stands_in_front;
+  if (other.owner != nullptr) os::let_kernel_place();
   config::read_options(sticky_default_options != nullptr ? sticky_default_options() : nullptr);
+  if (options.strict()) os::make_seals_final();
   const bool off = options.mode == Mode::off;
-  const bool leaves = off || other_malloc != nullptr;
+  const bool leaves = off || other.needs_our_calls;
   if (leaves) options.sample = 0;
   const size_t own_tag_sites = off ? 0 : isolate::start();
   const heap::Settings settings = enter_mode(find_compiled_features(), own_tag_sites);
   if (!heap::start(settings)) os::give_up("there is no memory for the heap's own data");
-  config::seal_options(other_malloc != nullptr);
+  config::seal_options(other.owner != nullptr);
 
   choose_routes(!leaves);
   if (leaves) {
     leave_heap();
   } else {
-    if (options.mode != Mode::targeted) base_heap.seal();
     os::claim_malloc_symbols(options.allocator_mismatch);
   }
   if (!off) install_fault_handler();
   report::start();
   if (options.verbose) announce_mode();
-  if (!off && leaves && (options.verbose || options.policy[0] != '\0')) {
-    say_heap_is_unprotected(other_malloc);
+  if (!off && other.owner != nullptr && (options.verbose || options.policy[0] != '\0')) {
+    say_heap_is_unprotected(other.owner);
   }
 }
 
@@ -95,7 +98,7 @@ void finish_startup() {
   // Not earlier: the first allocation may come from inside atexit.
   report::watch_exit();
   register_exit_work();
-  if (options.strict()) os::make_seals_final();
+  os::drop_untrusted_settings();
   errno = saved_errno;
 }
 

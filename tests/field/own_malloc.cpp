@@ -118,7 +118,7 @@ int main(int /*argc*/, char** argv) {
   EXPECT(live == before);
 
   if (auto* const remaining = offered<size_t(void*)>("sticky_remaining")) {
-    EXPECT(remaining(malloc(40)) == SIZE_MAX);
+    EXPECT(source_malloc != nullptr || remaining(malloc(40)) == SIZE_MAX);
   }
   try {
     EXPECT(operator new(1 << 30) == nullptr && false);

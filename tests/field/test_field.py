@@ -131,6 +131,23 @@ def test_mode_off_leaves_a_linked_allocator_whole(native, library, take, give):
 
 
 @ALLOCATORS
+def test_an_allocator_keeps_the_heap_if_its_own_names_are_used(native, library, take, give):
+    said = native.run(linked_with(native, library, take, give), options="verbose=1").check().stderr
+    # jemalloc's names are ours too.
+    assert (f"{library} has a malloc of its own" in said) == (take != "mallocx")
+
+
+@pytest.mark.parametrize(
+    ("library", "name"), [("libmimalloc.so.2", "mi_version"), ("libtcmalloc_minimal.so.4", "tc_version")]
+)
+def test_but_not_for_a_name_that_handles_no_block(native, library, name):
+    flags = [f"-Wl,--no-as-needed,-u,{name}", f"-l:{library}"]
+    program = native.compile(HERE / "ordinary.c", *flags)
+    assert name in run("nm", "-D", program).check().stdout
+    native.run(program, "overflow").assert_report("heap-overflow")
+
+
+@ALLOCATORS
 def test_an_allocator_that_comes_first_keeps_the_heap(native, library, take, give):
     env = {"LD_PRELOAD": f"{library}:{native.library}"}
     native.run(linked_with(native, library, take, give), env=env).assert_clean()

@@ -50,13 +50,11 @@ def test_ctypes_can_free_what_libc_allocated(native: Target) -> None:
     assert native.run("/usr/bin/python3", "-c", script).assert_clean().stdout == "77\n"
 
 
-def test_the_table_is_read_only_again(native: Target) -> None:
-    def writable_bytes(preload: bool) -> int:
-        lines = native.run("cat", "/proc/self/maps", preload=preload).check().stdout.splitlines()
-        ranges = [line.split()[0] for line in lines if "/libc.so" in line and " rw" in line]
-        return sum(int(end, 16) - int(start, 16) for start, end in (r.split("-") for r in ranges))
-
-    assert writable_bytes(True) == writable_bytes(False) > 0
+@pytest.mark.parametrize("way", ["handle", "next", "version", "namespace", "threads", "sandboxed"])
+def test_the_table_is_rewritten_at_the_first_lookup(any_glibc: Target, way: str) -> None:
+    program = any_glibc.compile(HERE / "deepbind_lookup.c", "-fPIE", "-pie")
+    before, after = map(int, any_glibc.run(program, way).assert_clean().stdout.split())
+    assert before == 0 < after
 
 
 def libc_heap(target: Target) -> Path:
