@@ -8,19 +8,22 @@
 #include "config/options.h"
 #include "heap/heap.h"
 #include "heap/lookup.h"
-#include "isolate/census.h"
 #include "isolate/sites.h"
 #include "isolate/targets.h"
 #include "os/random.h"
 #include "os/syscall.h"
+#include "report/census.h"
 #include "report/report.h"
 #include "report/stack_depot.h"
+#include "report/unwind.h"
 
 namespace sticky::isolate {
 namespace {
 
+using config::options;
 using config::Placement;
 using config::Triage;
+using report::Tally;
 
 // The heap gives larger objects guard pages anyway.
 constexpr size_t kLargestInSlab = 256 * kKiB;
@@ -29,16 +32,28 @@ config::Isolation placed_at(bool front) {
   return {.placement = front ? Placement::underflow : Placement::overflow};
 }
 
-bool is_limited(int resource) {
+uint64_t limit_of(int resource) {
   rlimit limit{};
-  return !os::failed(os::sys(SYS_prlimit64, 0, resource, 0, &limit)) && limit.rlim_cur < 64 * kGiB;
+  return os::failed(os::sys(SYS_prlimit64, 0, resource, 0, &limit)) ? UINT64_MAX : limit.rlim_cur;
+}
+
+// The machine's, or the container's if that is less.
+uint64_t memory_size() {
+  struct sysinfo system{};
+  const bool is_known = !os::failed(os::sys(SYS_sysinfo, &system));
+  const uint64_t installed = is_known ? system.totalram * system.mem_unit : UINT64_MAX;
+  char buffer[32];
+  std::string_view limit = os::read_setting("/sys/fs/cgroup/memory.max", buffer);
+  if (limit.ends_with('\n')) limit.remove_suffix(1);
+  uint64_t allowed = 0;
+  return config::read_number(limit, allowed) ? std::min(allowed, installed) : installed;
 }
 
 bool places_every_object() {
-  return config::options.triage != Triage::off && config::options.triage != Triage::count;
+  return options.triage != Triage::off && options.triage != Triage::count;
 }
 
-// Each realloc on guard pages is a move. Past a budget, large buffers go to the domain, which has
+// Each realloc on guard pages is a move. Past a budget, large buffers go to the heap, which has
 // guard pages for them too and grows them in linear time.
 bool moves_too_much(const heap::Request& request) {
   constexpr size_t kBudget = 256 * kMiB;
@@ -48,7 +63,7 @@ bool moves_too_much(const heap::Request& request) {
 }
 
 void* allocate_guarded(heap::Request request, heap::Use use, config::Isolation how) {
-  if (use != heap::Use::sample && moves_too_much(request)) return nullptr;
+  if (moves_too_much(request)) return nullptr;
   if (request.stack == 0 && request.variable == nullptr) request.stack = report::capture_stack();
   request.use = use;
   request.at_front = how.placement == Placement::underflow;
@@ -84,45 +99,58 @@ STICKY_NOINLINE void* allocate_for_triage(heap::Request request) {
   constexpr uint64_t kCrowd = 256;
   request.domain = heap::kIsolatedDomain;
   if (request.stack == 0) request.stack = report::capture_stack();
-  const uint64_t objects = count_allocation(report::frames_of(request.stack), request.size);
+  const uint64_t objects = report::count_allocation(report::frames_of(request.stack), request.size);
   if (objects <= kCrowd || !heap::guard_pages_are_scarce()) {
     heap::Request placed = request;
-    if (config::options.triage == Triage::exact && request.alignment <= heap::kMinAlignment) {
+    if (options.triage == Triage::exact && request.alignment <= heap::kMinAlignment) {
       placed.alignment = 1;
     }
-    const bool underflow = config::options.triage == Triage::underflow;
+    const bool underflow = options.triage == Triage::underflow;
     if (void* const object = allocate_guarded(placed, heap::Use::isolated, placed_at(underflow)))
       return object;
   }
-  count_unguarded();
+  report::count(Tally::unguarded);
   return heap::allocate(request);
+}
+
+// Chance must not end a process, so a sample that nobody asked for survives a read as an ordinary
+// object would. Under MTE an ordinary object would not.
+bool may_go_on(const heap::Object& object, report::Access access) {
+  const bool logs = options.on_error == config::OnError::log;
+  const bool reads = access == report::Access::read;
+  if (object.use == heap::Use::sample)
+    return logs || (reads && !options.sample_was_given() && options.mode != config::Mode::mte);
+  return logs && reads && !object.isolated && !object.freed;
 }
 
 }  // namespace
 
 size_t start() {
-  const bool has_policy = config::options.policy[0] != '\0';
-  if (has_policy) load_rules(config::options.policy);
+  const bool has_policy = options.policy[0] != '\0';
+  if (has_policy) load_rules(options.policy);
   rules.seal();
   if (!rules.all.empty()) start_matching();
-  if (config::options.triage != Triage::off) start_census();
   return rules.own_tags;
 }
 
 heap::Isolation isolation() {
   heap::Isolation shape;
-  const bool has_rules = !rules.all.empty();
-  if (!has_rules && !places_every_object()) return shape;
-  // Each object costs a page, and together they may take half of the machine's memory.
-  struct sysinfo system{};
-  if (!os::failed(os::sys(SYS_sysinfo, &system)))
-    shape.most_objects = system.totalram * system.mem_unit / 2 / os::page_size();
-  if (!places_every_object() && (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA))) return shape;
+  const bool guards_all = places_every_object() || options.sample == 1;
+  const bool takes_samples = options.sample != 0 && options.sample_was_given();
+  if (rules.all.empty() && !guards_all && !takes_samples) return shape;
+  // Each object costs a page, and together they may take half of the memory.
+  shape.most_objects = memory_size() / 2 / os::page_size();
+  const uint64_t address_space = std::min(limit_of(RLIMIT_AS), limit_of(RLIMIT_DATA));
+  const bool is_cramped = address_space < 64 * kGiB && !places_every_object();
+  // Samples must leave most of it to the program. Each takes up to 64 KiB.
+  if (is_cramped && takes_samples)
+    shape.most_objects = std::min(shape.most_objects, address_space / 4 / (64 * kKiB));
+  if (is_cramped || (rules.all.empty() && !guards_all)) return shape;
   // An access up to this far from an object is still nearer to it than to any other. A policy
   // stops whatever triage can see, so both have it.
   shape.gap = 64 * kKiB;
-  shape.quarantine_bytes = places_every_object() ? 32 * kGiB : 128 * kMiB;
-  if (places_every_object()) shape.quarantine_length = SIZE_MAX;
+  shape.quarantine_bytes = guards_all ? 32 * kGiB : 128 * kMiB;
+  if (guards_all) shape.quarantine_length = SIZE_MAX;
   return shape;
 }
 
@@ -143,16 +171,23 @@ bool allocate_if_named(const heap::Request& request, uintptr_t caller, void*& re
   }
   const HeapRule* const rule = match(caller, request.size);
   if (rule == nullptr) return false;
-  if (STICKY_UNLIKELY(config::options.triage == Triage::count)) count_named();
+  if (STICKY_UNLIKELY(options.triage == Triage::count)) report::count(Tally::named);
   result = allocate_in(rule->domain, request, rule->isolation);
   return true;
 }
 
 void* allocate_sample(const heap::Request& request) {
+  using config::SampleSide;
+  const bool takes_all = options.sample == 1;
+  const bool is_large = request.size > kLargestInSlab || request.alignment > kLargestInSlab;
+  if (is_large && !takes_all) return nullptr;
   // Overflows are the commoner bug. With sample=1 nothing is left to chance.
-  const bool underflow = config::options.sample > 1 && os::random() % 4 == 0;
-  if (request.size > kLargestInSlab || request.alignment > kLargestInSlab) return nullptr;
-  return allocate_guarded(request, heap::Use::sample, placed_at(underflow));
+  const bool at_front = options.sample_side == SampleSide::mixed
+                            ? !takes_all && os::random() % 4 == 0
+                            : options.sample_side == SampleSide::front;
+  void* const sample = allocate_guarded(request, heap::Use::sample, placed_at(at_front));
+  if (sample == nullptr && takes_all && !is_large) report::count(Tally::unguarded);
+  return sample;
 }
 
 void* allocate(const heap::Request& request, config::Isolation how) {
@@ -185,7 +220,7 @@ void release_variable(void* pointer) {
 void* allocate_like(const heap::Object& old, const heap::Request& request) {
   if (old.use == heap::Use::sample) {
     // A buffer that grows in many steps must not pay for a sample at each.
-    const bool again = os::random() % std::max(config::options.sample, 1U) == 0;
+    const bool again = os::random() % std::max(options.sample, 1U) == 0;
     void* const sample = again ? allocate_sample(request) : nullptr;
     return sample != nullptr ? sample : heap::allocate(request);
   }
@@ -197,18 +232,24 @@ void* allocate_like(const heap::Object& old, const heap::Request& request) {
   return allocate_in(old.domain, request, how);
 }
 
-bool survive_fault(const report::Fault& fault) {
+bool survive_fault(report::Fault fault) {
   heap::Object object;
-  if (config::options.on_error != config::OnError::log || !heap::find(fault.address, object) ||
-      object.use != heap::Use::sample) {
-    return false;
-  }
+  if (!heap::find(fault.address, object) || !may_go_on(object, fault.access)) return false;
   // Opening a page empties it. On one that holds a live object, a tag or the program is the cause.
-  const uintptr_t page = align_down(fault.address, os::page_size());
+  const size_t size = os::page_size();
+  const uintptr_t page = align_down(fault.address, size);
   const bool is_in_use = !object.freed && page < object.start + std::max<size_t>(object.size, 1) &&
-                         object.start < page + os::page_size();
-  if (is_in_use || !heap::open_for_logging(tag::untagged(page))) return false;
-  report::raise(fault);
+                         object.start < page + size;
+  const bool was_jumped_to = report::Registers::of(fault.context).pc - page < size;
+  // In `alias`, the tag chooses among the views of a page.
+  const uintptr_t closed = tag::in_window(page) ? page : tag::untagged(page);
+  if (is_in_use || was_jumped_to || !heap::open_for_logging(closed)) return false;
+  // A write to the same page is still to be caught. A view would stay read-only for later objects.
+  const bool stays_guarded = fault.access == report::Access::read && !tag::in_window(closed);
+  if (stays_guarded && !os::protect(closed, size, os::Protection::read)) return false;
+  if (options.on_error != config::OnError::log)
+    fault.note = "the object is a random sample, and the program goes on";
+  report::log(fault);
   return true;
 }
 

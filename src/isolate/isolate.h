@@ -39,9 +39,9 @@ void release_variable(void* pointer);
 // For realloc: a new object that is isolated as `old` is. Null if memory is exhausted.
 void* allocate_like(const heap::Object& old, const heap::Request& request);
 
-// In the SIGSEGV handler. Chance must not end a process under on_error=log, so a fault on a
-// sample's closed pages is logged, and the access can then be repeated. False for any other fault.
-bool survive_fault(const report::Fault& fault);
+// In the SIGSEGV handler. Logs a fault on closed pages that the program is to survive, and opens
+// the page so that the access can be repeated. False for any other fault.
+bool survive_fault(report::Fault fault);
 
 // Around fork. This lock comes before the heap's.
 void lock_all();

@@ -2,7 +2,6 @@
 policy_reader_sources = files('../config/policy.cpp')
 
 core_sources += policy_reader_sources + files(
-  'census.cpp',
   'isolate.cpp',
   'rules.cpp',
   'sites.cpp',

@@ -5,6 +5,7 @@
 #include "config/file.h"
 #include "config/words.h"
 #include "os/memory.h"
+#include "report/hash.h"
 
 namespace sticky::isolate {
 namespace {
@@ -109,9 +110,20 @@ bool names_symbol(std::string_view wanted, std::string_view symbol) {
   return wanted.empty() && name.at_end();
 }
 
-std::string_view first_identifier(std::string_view name) {
-  const std::string_view mangled = MangledName(name).next();
-  return mangled.empty() ? before(name, name.find_first_of(".@:")) : mangled;
+uint64_t key_of_wanted(std::string_view wanted) {
+  return report::hash_of(before(wanted, wanted.find_first_of(".@")));
+}
+
+std::array<uint64_t, 2> keys_of_symbol(std::string_view symbol) {
+  uint64_t key = 0;
+  MangledName name(symbol);
+  for (std::string_view part = name.next(); !part.empty(); part = name.next()) {
+    if (key != 0) key = report::hash_of(std::string_view("::"), key);
+    const size_t end = part.find_first_of(".@");
+    key = report::hash_of(before(part, end), key);
+    if (end != std::string_view::npos) break;
+  }
+  return {key_of_wanted(symbol), key};
 }
 
 bool for_each_function(const report::Module& module, const char* path,

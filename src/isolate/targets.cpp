@@ -3,26 +3,37 @@
 #include <sys/auxv.h>
 
 #include <algorithm>
-#include <bit>
 #include <memory>
 
 #include "config/options.h"
 #include "config/words.h"
 #include "isolate/rules.h"
 #include "isolate/symbols.h"
+#include "report/hash.h"
 
 namespace sticky::isolate {
 namespace {
 
+using report::hash_of;
+
 constexpr size_t kMaxModules = 4096;
 constexpr size_t kMaxTargets = 65536;
-constexpr size_t kFilterSlots = 16384;
+constexpr size_t kMaxCalls = config::kMaxRules * config::kMaxFrames;
 
 // Nothing here depends on where a module is, so it stays true through unloading and reloading.
 struct KnownModule {
   uint64_t identity;
   std::span<const Target> targets;
 };
+
+// A call that a rule names by its symbol. Those with keys alike are chained, counting from 1.
+struct WantedSymbol {
+  uint64_t key;
+  uint16_t next;
+  uint16_t rule;
+  uint8_t call;
+};
+static_assert(kMaxCalls < UINT16_MAX);
 
 // The buffers are here because the caller may have a very small stack.
 struct Tables {
@@ -31,20 +42,12 @@ struct Tables {
   bool warned_full;
   os::Text<config::kPathCapacity> path;
   os::Text<config::kPathCapacity * 2> message;
-  // By the hash of a first identifier: whether some rule's symbol has it.
-  bool wanted[kFilterSlots];
+  uint16_t chains[8192];
+  WantedSymbol wanted[kMaxCalls + 1];
   KnownModule modules[kMaxModules];
   Target targets[kMaxTargets];
 };
 constinit Tables* tables = nullptr;
-
-template <typename Bytes>
-uint64_t hash_of(const Bytes& bytes, uint64_t hash = 0) {
-  for (const auto byte : bytes) {
-    hash = (std::rotl(hash, 29) ^ static_cast<uint8_t>(byte)) * 0x9e3779b97f4a7c15;
-  }
-  return hash;
-}
 
 uint64_t identity_of(const report::Module& module) {
   const auto build_id = module.build_id();
@@ -52,9 +55,7 @@ uint64_t identity_of(const report::Module& module) {
   return build_id.empty() ? hash_of(std::as_bytes(module.headers), name) : hash_of(build_id, name);
 }
 
-bool& wanted(std::string_view symbol) {
-  return tables->wanted[(hash_of(first_identifier(symbol)) >> 32) % kFilterSlots];
-}
+uint16_t& chain_of(uint64_t key) { return tables->chains[(key >> 32) % std::size(tables->chains)]; }
 
 // A module's name without its directory and its version: libz.so for /lib/libz.so.1.2.
 std::string_view short_name(std::string_view path) {
@@ -152,7 +153,8 @@ class TargetFinder {
 
   void add_symbols() {
     const auto visit = [](std::string_view name, const Elf64_Sym& symbol, void* finder) {
-      if (wanted(name)) static_cast<TargetFinder*>(finder)->add_symbol(name, symbol);
+      for (const uint64_t key : keys_of_symbol(name))
+        static_cast<TargetFinder*>(finder)->add_symbol(key, name, symbol);
     };
     if (is_program_ && for_each_function(module_, "/proc/self/exe", visit, this)) return;
     if (for_each_function(module_, path(), visit, this)) return;
@@ -160,14 +162,14 @@ class TargetFinder {
          ", so symbol= matches nothing in it");
   }
 
-  void add_symbol(std::string_view name, const Elf64_Sym& symbol) const {
-    for_each_call([&](const config::CallSite& call, Target target) {
-      if (call.symbol.empty() || !names_symbol(call.symbol, name) || !applies(call)) return;
+  void add_symbol(uint64_t key, std::string_view name, const Elf64_Sym& symbol) const {
+    for (uint16_t i = key != 0 ? chain_of(key) : 0; i != 0; i = tables->wanted[i].next) {
+      const WantedSymbol& wanted = tables->wanted[i];
+      const config::CallSite& call = rules.all[wanted.rule].calls[wanted.call];
+      if (wanted.key != key || !names_symbol(call.symbol, name) || !applies(call)) continue;
       // A call may be a function's last instruction, but a return address is never its first.
-      target.first = symbol.st_value + 1;
-      target.last = symbol.st_value + symbol.st_size;
-      add_target(target);
-    });
+      add_target({symbol.st_value + 1, symbol.st_value + symbol.st_size, wanted.rule, wanted.call});
+    }
   }
 
   const report::Module& module_;
@@ -212,8 +214,12 @@ void find_first_targets() {
   tables = static_cast<Tables*>(memory);
   std::construct_at(&tables->path);
   std::construct_at(&tables->message);
-  for_each_call([](const config::CallSite& call, Target /*target*/) {
-    if (!call.symbol.empty()) wanted(call.symbol) = true;
+  uint16_t count = 0;
+  for_each_call([&](const config::CallSite& call, Target target) {
+    if (call.symbol.empty()) return;
+    const uint64_t key = key_of_wanted(call.symbol);
+    tables->wanted[++count] = {key, chain_of(key), target.rule, target.call};
+    chain_of(key) = count;
   });
   report::for_each_module(
       [](const report::Module& module, void* /*context*/) {

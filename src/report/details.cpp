@@ -5,40 +5,28 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "config/options.h"
 #include "os/process.h"
 #include "os/syscall.h"
 #include "report/attempt.h"
 #include "report/escape.h"
-#include "report/libunwind.h"
 #include "report/modules.h"
 #include "report/stack_depot.h"
 #include "report/symbolizer.h"
 
 namespace sticky::report {
 
-Details::Details(const Fault& fault, const Registers& start, bool may_load)
+Details::Details(const Fault& fault, const Registers& start, bool is_fatal)
     : process(os::process_id()), thread(os::thread_id()) {
-  uintptr_t own[kDeepest] = {};
+  uintptr_t found[kDeepest] = {};
   // A leak is noticed at exit, whose stack says nothing about it.
-  if (fault.kind != Kind::memory_leak) attempt([&] { unwind_from(start, own); });
+  if (fault.kind != Kind::memory_leak) attempt([&] { unwind_from(start, found); });
   // A walk that was cut short has still found its first frames.
-  size_t depth = 0;
-  while (depth < kDeepest && own[depth] != 0) depth++;
-  std::span<const uintptr_t> addresses(own, depth);
-
-  uintptr_t theirs[kDeepest];
-  if (may_load) {
-    attempt([&] { os::sys(SYS_prctl, PR_GET_NAME, thread_name); });
-    // libunwind gets through signal frames and JIT code, but not past signed return addresses.
-    size_t count = 0;
-    attempt([&] { count = unwind_with_libunwind(addresses, theirs); });
-    if (count != 0 && count >= depth) {
-      addresses = {theirs, count};
-      unwinder = "libunwind";
-    }
-  }
-  stack = describe(addresses, start.pc);
+  stack = describe({found, std::ranges::find(found, 0)}, start.pc);
+  // A sandbox may end the process for this call.
+  if (is_fatal) attempt([&] { os::sys(SYS_prctl, PR_GET_NAME, thread_name); });
   allocated_at = describe(frames_of(fault.subject.allocated_at));
   freed_at = describe(frames_of(fault.subject.freed_at));
   attempt([&] { program().write_path(executable); });
@@ -50,8 +38,7 @@ void Details::add_sources() {
   for (const ModuleName& module : std::span(modules_, module_count_)) {
     if (os::sys(SYS_faccessat, AT_FDCWD, module.path.c_str(), R_OK) != 0) continue;
     bool ran = false;
-    attempt([&] { ran = symbolize(module, {frames_, frame_count_}, room); },
-            kSecondsForSymbolizer + 2);
+    attempt([&] { ran = symbolize(module, {frames_, frame_count_}, room); });
     has_sources = has_sources || ran;
     if (!ran) break;
   }
@@ -70,7 +57,7 @@ std::span<const Frame> Details::describe(std::span<const uintptr_t> addresses, u
 
 const ModuleName* Details::name_module(uintptr_t address) {
   Module module;
-  if (!find_module(address, module)) return nullptr;
+  if (!find_running_module(address, module)) return nullptr;
   for (const ModuleName& known : std::span(modules_, module_count_)) {
     if (known.base == module.base) return &known;
   }

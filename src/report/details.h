@@ -31,15 +31,13 @@ class Details {
   static constexpr size_t kDeepest = 64;
   static constexpr size_t kMostFrames = 3 * kDeepest;
 
-  // `may_load` lets libunwind be loaded, which is only for a process that is about to die.
-  Details(const Fault& fault, const Registers& start, bool may_load);
+  Details(const Fault& fault, const Registers& start, bool is_fatal);
 
   int process;
   int thread;
   char thread_name[17] = {};
   os::Text<1024> executable;
   bool has_sources = false;
-  const char* unwinder = "built-in";
   std::span<const Frame> stack;
   std::span<const Frame> allocated_at;
   std::span<const Frame> freed_at;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "os/memory.h"
-#include "report/report.h"
 
 namespace sticky::report {
 namespace {
@@ -12,25 +11,11 @@ constexpr size_t kArenaSize = kMiB;
 // Each block's size is kept just in front of it.
 constexpr size_t kHeaderSize = 16;
 
-constinit STICKY_TLS bool emergency = false;
-using Hook = void (*)();
-constinit Hook fatal_hook = nullptr;
-// Only the one thread that is reporting allocates.
+// Only the one thread that is starting the library allocates.
 constinit uintptr_t arena = 0;
 constinit size_t used = 0;
 
 }  // namespace
-
-void set_fatal_hook(void (*hook)()) { fatal_hook = hook; }
-
-void begin_emergency() {
-  emergency = true;
-  if (fatal_hook != nullptr) fatal_hook();
-}
-
-void end_emergency() { emergency = false; }
-
-bool in_emergency() { return emergency; }
 
 void* emergency_allocate(size_t size, size_t alignment) {
   if (arena == 0) store_relaxed(arena, address_of(os::map_metadata(kArenaSize)));

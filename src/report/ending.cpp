@@ -3,10 +3,12 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 
 #include "config/options.h"
 #include "os/process.h"
 #include "report/attempt.h"
+#include "report/census.h"
 #include "report/kernel_action.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): atexit itself is not in every shared libc
@@ -20,7 +22,7 @@ using config::options;
 constexpr int kSecondsForHandler = 4;
 // Programs have little use for it, so it is seldom blocked or taken over.
 constexpr int kDeadlineSignal = SIGXCPU;
-constexpr uintptr_t kIgnore = 1;  // SIG_IGN
+constexpr int kNoTimer = -1;
 
 // On Android the loader installs debuggerd's, which writes the tombstone.
 struct SystemHandlers {
@@ -47,6 +49,7 @@ void exit_if_asked() {
 void at_exit(void* /*unused*/) {
   const int process = os::process_id();
   if (load_relaxed(dying_process) == process) die_now();
+  finish_census();
   if (load_relaxed(logging_process) != process || options.exit_code == config::kUnset) return;
 #ifdef STICKY_LIBC_MUSL
   fflush(nullptr);
@@ -63,16 +66,37 @@ void call_handler(const KernelAction& action, int signal, siginfo_t* info, void*
   reinterpret_cast<void (*)(int, siginfo_t*, void*)>(action.handler)(signal, info, context);
 }
 
+// A timer that sends the process `signal` once it is set, or kNoTimer.
+int create_timer(int signal) {
+  sigevent event{};
+  event.sigev_signo = signal;
+  event.sigev_notify = SIGEV_SIGNAL;
+  int timer = 0;
+  return os::sys(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0 ? timer : kNoTimer;
+}
+
+bool set_timer(int timer, time_t seconds) {
+  const itimerspec setting{.it_interval = {}, .it_value = {.tv_sec = seconds, .tv_nsec = 0}};
+  return timer != kNoTimer && os::sys(SYS_timer_settime, timer, 0, &setting, 0) == 0;
+}
+
 // The first timer gives the usual status and a core file. The second cannot be blocked or caught.
-bool set_deadline() {
+bool set_deadline(const int (&timers)[2]) {
   void (*const on_deadline)(int) = [](int /*signal*/) { die_now(); };
   KernelAction action{.handler = reinterpret_cast<uintptr_t>(on_deadline)};
-  return action.install(kDeadlineSignal) && send_later(kDeadlineSignal, kSecondsForHandler) &&
-         send_later(SIGKILL, kSecondsForHandler + 1);
+  return action.install(kDeadlineSignal) && set_timer(timers[0], kSecondsForHandler) &&
+         set_timer(timers[1], kSecondsForHandler + 1);
 }
 
 // Handlers are called with the signal blocked, so one that raises it again still returns here.
 void call_handlers(int signal, siginfo_t* info, void* context) {
+  int timers[] = {kNoTimer, kNoTimer};
+  if (options.crash_handlers) {
+    attempt([&] {
+      timers[0] = create_timer(kDeadlineSignal);
+      timers[1] = create_timer(SIGKILL);
+    });
+  }
   end_attempts();
   KernelAction own;
   const bool wants_own = options.crash_handlers && own.read(signal);
@@ -83,7 +107,7 @@ void call_handlers(int signal, siginfo_t* info, void* context) {
   const KernelAction& system =
       signal == SIGABRT ? system_handlers.on_abort : system_handlers.on_fault;
   call_handler(system, signal, info, context);
-  if (wants_own && own.handler != system.handler && set_deadline()) {
+  if (wants_own && own.handler != system.handler && set_deadline(timers)) {
     os::set_signal_mask(mask);
     call_handler(own, signal, info, context);
   }
@@ -100,7 +124,8 @@ void find_system_crash_handlers() {
 }
 
 void watch_exit() {
-  if (options.exit_code != config::kUnset || options.crash_handlers) {
+  if (options.exit_code != config::kUnset || options.crash_handlers || options.sample == 1 ||
+      options.triage != config::Triage::off) {
     __cxa_atexit(at_exit, nullptr, nullptr);
   }
 }

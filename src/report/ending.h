@@ -11,7 +11,7 @@ void find_system_crash_handlers();
 // From the library's constructor, ahead of its other exit handlers so that it runs after them.
 void watch_exit();
 
-// A report was made under on_error=log.
+// A report was made, and the process goes on.
 void note_logged_report();
 
 // After a fatal report. Returns if the process is now to die by `signal`.

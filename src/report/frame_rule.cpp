@@ -63,6 +63,7 @@ class Row {
  public:
   static constexpr uint64_t kUnchanged = 0;
   static constexpr uint64_t kUnknown = uint64_t{1} << 63;
+  static constexpr uint64_t kStoredInFrame = kUnknown + 1;  // in place of a register
 
   uint64_t cfa_register = kUnknown;
   uint64_t cfa_offset = 0;
@@ -76,14 +77,15 @@ class Row {
   }
 
   [[nodiscard]] FrameRule rule() const {
-    if (cfa_register != kStackPointer && cfa_register != kFramePointer) return {};
+    if (return_address_ == kUnknown) return {.base = FrameRule::outermost};
     if (!fits(cfa_offset) || !fits(-return_address_)) return {};
     FrameRule result{};
     result.cfa = cfa_offset / 8;
     result.return_address = -return_address_ / 8;
     result.saved_frame = fits(-frame_) ? -frame_ / 8 : FrameRule::kLost;
-    result.base =
-        cfa_register == kStackPointer ? FrameRule::stack_pointer : FrameRule::frame_pointer;
+    if (cfa_register == kStackPointer) result.base = FrameRule::stack_pointer;
+    if (cfa_register == kFramePointer) result.base = FrameRule::frame_pointer;
+    if (cfa_register == kStoredInFrame) result.base = FrameRule::realigned;
     return result;
   }
 
@@ -154,9 +156,7 @@ class Interpreter {
         row_.cfa_register = in.unsigned_leb();
         return true;
       case op_def_cfa_expression:
-        in.take(in.unsigned_leb());
-        row_.cfa_register = Row::kUnknown;
-        return true;
+        return define_by_expression(in.take(in.unsigned_leb()));
       case op_args_size:
         in.unsigned_leb();
         return true;
@@ -170,6 +170,17 @@ class Interpreter {
 
   bool advance(uint64_t units) {
     location_ += units * common_.code_unit;
+    return true;
+  }
+
+  // The one expression that compilers write: GCC's, for a function that realigns its stack.
+  bool define_by_expression(DwarfReader in) {
+    constexpr uint8_t kFromFramePointer = 0x70 + kFramePointer;  // DW_OP_breg
+    constexpr uint8_t kLoad = 0x06;                              // DW_OP_deref
+    const bool is_in_frame = in.fixed<uint8_t>() == kFromFramePointer;
+    row_.cfa_offset = -in.signed_leb();
+    const bool is_known = is_in_frame && in.fixed<uint8_t>() == kLoad && in.left() == 0;
+    row_.cfa_register = is_known ? Row::kStoredInFrame : Row::kUnknown;
     return true;
   }
 

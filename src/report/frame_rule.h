@@ -7,7 +7,13 @@ namespace sticky::report {
 
 // The CFA is the caller's stack pointer. Distances are in words, so that a rule fits in one.
 struct FrameRule {
-  enum Base : uint8_t { stop, stack_pointer, frame_pointer };
+  enum Base : uint8_t {
+    unknown,  // no tables, a signal frame, or more than this can describe
+    outermost,
+    stack_pointer,
+    frame_pointer,
+    realigned,  // the CFA is stored `cfa` below the frame pointer, which points at its saved value
+  };
   static constexpr unsigned kBits = 20;
   static constexpr uint64_t kLost = (1U << kBits) - 1;
 
@@ -17,8 +23,7 @@ struct FrameRule {
   uint64_t base : 64 - (3 * kBits);
 };
 
-// The rule in force at `address`. It is `stop` for the outermost frame, for signal frames, for code
-// without tables, and for whatever takes more than a register and an offset to describe.
+// The rule in force at `address`.
 FrameRule find_frame_rule(const Module& module, uintptr_t address);
 
 }  // namespace sticky::report

@@ -168,7 +168,7 @@ bool write_json(int descriptor, const Fault& fault, const Details& details) {
   json.text("thread_name", details.thread_name);
   if (fault.subject.start != 0) write_subject(json, fault);
   if (fault.kind == Kind::memory_leak) write_leak(json, fault.leak);
-  json.text("unwinder", details.unwinder);
+  json.text("unwinder", "built-in");
   write_stack(json, "stack", details.stack);
   write_stack(json, "allocated_at", details.allocated_at);
   write_stack(json, "freed_at", details.freed_at);

@@ -1,5 +1,6 @@
 core_sources += files(
   'attempt.cpp',
+  'census.cpp',
   'details.cpp',
   'emergency.cpp',
   'ending.cpp',
@@ -7,7 +8,6 @@ core_sources += files(
   'frame_rule.cpp',
   'json_form.cpp',
   'kernel_action.cpp',
-  'libunwind.cpp',
   'modules.cpp',
   'own_stack.cpp',
   'report.cpp',

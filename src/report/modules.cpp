@@ -8,7 +8,6 @@
 #include "os/libc.h"
 #include "os/memory.h"
 #include "os/syscall.h"
-#include "report/stack_reader.h"
 
 #if defined(STICKY_LIBC_GLIBC) && defined(DLFO_STRUCT_HAS_EH_DBASE)
 #define STICKY_HAS_FIND_OBJECT
@@ -65,7 +64,7 @@ bool can_follow([[maybe_unused]] const r_debug& list, [[maybe_unused]] const lin
   return true;  // its loader clears such records, and keeps their pages
 #else
   constexpr int kUnloading = 2;  // RT_DELETE, which libcs declare in different scopes
-  return is_readable(address_of(map)) && is_readable(address_of(&map->l_next)) &&
+  return os::is_readable(address_of(map)) && os::is_readable(address_of(&map->l_next)) &&
          static_cast<int>(load_relaxed(list.r_state)) != kUnloading;
 #endif
 }
@@ -85,7 +84,7 @@ bool search_list(uintptr_t address, Module& module, bool late_too) {
     if (is_late && !(late_too && can_follow(*list, map))) break;
     const uintptr_t start = load_relaxed(map->l_addr);
     const uintptr_t end = address_of(load_relaxed(map->l_ld));
-    if (address >= start && address < end && is_readable(start)) {
+    if (address >= start && address < end && os::is_readable(start)) {
       module = {.name = map->l_name, .base = start, .headers = headers_at(start, end)};
       if (module.holds(address)) return true;
     }

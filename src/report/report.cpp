@@ -7,8 +7,9 @@
 #include "os/libc.h"
 #include "os/process.h"
 #include "report/attempt.h"
-#include "report/emergency.h"
+#include "report/census.h"
 #include "report/ending.h"
+#include "report/hash.h"
 #include "report/kernel_action.h"
 #include "report/lazy_table.h"
 #include "report/own_stack.h"
@@ -55,9 +56,7 @@ bool become_writer() {
 uint64_t block_signals() {
   uint64_t mask = ~signal_bit(SIGTRAP);
   for (const int signal : kCrashSignals) mask &= ~signal_bit(signal);
-  uint64_t old = 0;
-  os::sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof mask);
-  return old;
+  return os::set_signal_mask(mask);
 }
 
 // A program must not die because its stderr could not take our report.
@@ -67,27 +66,29 @@ void drop_write_signals(uint64_t blocked_by_program) {
   while (os::sys(SYS_rt_sigtimedwait, &signals, 0, &no_wait, sizeof signals) > 0) continue;
 }
 
-// The first line is out before anything is tried that could fail.
+// The first line is out before anything is tried that could fail. With report_to=dir, nothing is
+// printed unless the file cannot be written.
 void write_report(void* context) {
   const Job& job = *static_cast<Job*>(context);
   const bool is_fatal = job.last_signal != kGoesOn;
+  const bool saves = config::options.report_dir[0] != '\0';
+  const bool saves_first = saves && (config::options.report_to & config::kToDir) != 0;
+  count(Tally::reports);
   SummaryText line;
   write_summary(line, job.fault);
   if (is_fatal) os::set_abort_message(line.c_str());
-  print_line(line);
+  if (!saves_first) print_line(line);
 
-  bool may_load = false;
-  if (is_fatal) {
-    begin_emergency();
-    may_load = guard_attempts(job.last_signal);
+  if (is_fatal) begin_attempts(job.last_signal);
+  const Details details(job.fault, job.start, is_fatal);
+  os::Text<5 * kKiB> outcome;
+  if (saves_first) {
+    if (save_report(job.fault, details, outcome)) return;
+    print_line(line);
   }
-  const Details details(job.fault, job.start, may_load);
   print_details(job.fault, details);
-  if (config::options.report_dir[0] != '\0') {
-    save_report(config::options.report_dir, job.fault, details);
-  }
-  // After vfork, this thread's state lives on in the parent.
-  if (is_fatal) end_emergency();
+  if (saves && !saves_first) save_report(job.fault, details, outcome);
+  if (saves) print_line(outcome);
 }
 
 // Not inlined, and its job is in its frame, so that the registers stay good.
@@ -102,7 +103,7 @@ STICKY_NOINLINE void report(const Fault& fault, int last_signal) {
     if (take_print_failure() || config::options.report_dir[0] != '\0') drop_write_signals(mask);
     store_release(writer, 0);
   }
-  os::sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
+  os::set_signal_mask(mask);
 }
 
 // A place is a kind of fault at one address in the program. Once the table is full, every fault
@@ -118,7 +119,7 @@ bool is_new_place(const Fault& fault) {
   unwind_from(fault.context != nullptr ? Registers::of(fault.context) : Registers::here(), address);
   const uint64_t place =
       (address[0] << 8) | (fault.harmless ? 0x80 : 0) | (static_cast<uint64_t>(fault.kind) + 1);
-  const size_t first = (place * 0x9e3779b97f4a7c15) >> 32;
+  const size_t first = mix(0, place) >> 32;
   for (size_t i = 0; i < kProbes; i++) {
     uint64_t present = 0;
     if (__atomic_compare_exchange_n(&table[(first + i) % kPlaces], &present, place, false,
@@ -135,6 +136,7 @@ bool is_new_place(const Fault& fault) {
 void start() {
   StackReader::find_first_stack();
   find_system_crash_handlers();
+  start_census();
 }
 
 void raise(const Fault& fault) {

@@ -23,8 +23,4 @@ STICKY_COLD void log(const Fault& fault);
 // The same for the SIGSEGV handler, which must end the process when this returns.
 STICKY_COLD void report_crash(const Fault& fault);
 
-// Runs on the reporting thread when a fatal report begins, to turn its malloc calls towards the
-// emergency arena. Set during start-up.
-void set_fatal_hook(void (*hook)());
-
 }  // namespace sticky::report

@@ -5,7 +5,8 @@
 
 namespace sticky::report {
 
-// Makes a new file, and prints its name or the reason why there is none.
-void save_report(std::string_view directory, const Fault& fault, const Details& details);
+// Makes a new file, if it can. `outcome` gets a line with its name, or the reason why there is
+// none.
+bool save_report(const Fault& fault, const Details& details, os::TextWriter& outcome);
 
 }  // namespace sticky::report

@@ -1,8 +1,8 @@
 #include "report/stack_depot.h"
 
 #include <algorithm>
-#include <bit>
 
+#include "report/hash.h"
 #include "report/lazy_table.h"
 #include "report/unwind.h"
 
@@ -36,12 +36,6 @@ constinit size_t words_used = 0;
 Record& record_at(StackId id) {
   return *reinterpret_cast<Record*>(load_acquire(index->chunks[id / kChunkWords]) +
                                     (id % kChunkWords));
-}
-
-uint64_t hash_of(std::span<const uintptr_t> frames) {
-  uint64_t hash = 0;
-  for (const uintptr_t frame : frames) hash = (std::rotl(hash, 23) ^ frame) * 0x9e3779b97f4a7c15;
-  return hash;
 }
 
 // Searches a bucket's chain from `first` up to `last`.

@@ -1,14 +1,10 @@
 #include "report/stack_reader.h"
 
-#include <linux/futex.h>
 #include <sys/auxv.h>
 
 #include <atomic>
-#include <cerrno>
-#include <ctime>
 
 #include "os/process.h"
-#include "os/syscall.h"
 
 namespace sticky::report {
 namespace {
@@ -26,14 +22,6 @@ struct ThreadStack {
 constinit STICKY_TLS ThreadStack thread_stack{};
 
 }  // namespace
-
-// The kernel fetches the time limit before it sees that there is nothing to wait for.
-bool is_readable(uintptr_t address) {
-  const uintptr_t limit = align_down(address, sizeof(timespec));
-  const int word = 0;
-  const long result = os::sys(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 1, limit);
-  return limit != 0 && (result == -EAGAIN || result == -EINVAL);
-}
 
 void StackReader::set_top(uintptr_t address) {
   thread_stack.known = align_up(address, kStep);
@@ -54,7 +42,7 @@ void StackReader::learn_thread_stack(uintptr_t stack_pointer) {
   if (stack_pointer < stack.floor || stack.known - stack_pointer > kLongestGap) return;
   const uintptr_t first = align_down(stack_pointer, kStep);
   for (uintptr_t page = first; page < stack.known; page += kStep) {
-    if (!is_readable(page)) {
+    if (!os::is_readable(page)) {
       stack.floor = page + kStep;
       return;
     }

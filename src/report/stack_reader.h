@@ -2,12 +2,9 @@
 // can lead anywhere, so a word is only read from memory that is known to be there.
 #pragma once
 
-#include "os/compiler.h"
+#include "os/memory.h"
 
 namespace sticky::report {
-
-// Asks the kernel, by a system call that every malloc makes.
-bool is_readable(uintptr_t address);
 
 class StackReader {
  public:
@@ -19,7 +16,7 @@ class StackReader {
   // The word at an aligned address, or 0 if it cannot be read.
   STICKY_INLINE uintptr_t read(uintptr_t address) {
     if (STICKY_UNLIKELY(address - start_ >= size_)) {
-      if (!is_readable(address)) return 0;
+      if (!os::is_readable(address)) return 0;
       start_ = align_down(address, kStep);
       size_ = kStep;
     }

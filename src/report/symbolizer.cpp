@@ -19,6 +19,8 @@ namespace {
 
 using std::string_view;
 
+constexpr int kSecondsForSymbolizer = 10;
+
 // Each prints "0xADDRESS", then two lines for the function there and each that it was inlined into.
 constexpr string_view kSymbolizers[] = {"llvm-symbolizer", "llvm-symbolizer-19", "addr2line"};
 

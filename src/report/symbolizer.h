@@ -5,8 +5,6 @@
 
 namespace sticky::report {
 
-constexpr int kSecondsForSymbolizer = 10;
-
 // Fills in the frames that lie in `module`. Their texts are put at the start of `room`, which
 // shrinks by as much. False if no symbolizer ran to its end.
 bool symbolize(const ModuleName& module, std::span<Frame> frames, std::span<char>& room);

@@ -1,6 +1,5 @@
-// A fast walk of the calling thread's stack, for the allocation path. It needs no frame pointers,
-// never calls malloc and opens no descriptor. It ends at a signal frame and at code without unwind
-// tables, such as a JIT's.
+// Walks of the calling thread's stack. They need no frame pointers, never call malloc, take no lock
+// and open no descriptor.
 #pragma once
 
 #include <span>
@@ -10,6 +9,7 @@
 namespace sticky::report {
 
 // Fills `frames` with return addresses, from the first one outside this library. Returns how many.
+// This is for the allocation path, so it ends at a signal frame and at code without unwind tables.
 size_t unwind(std::span<uintptr_t> frames);
 
 // Where a walk starts.
@@ -38,8 +38,9 @@ struct Registers {
   }
 };
 
-// As unwind, but from `start`, whose own address comes first unless it is in this library.
-size_t unwind_from(const Registers& start, std::span<uintptr_t> frames);
+// For reports: starts with the address in `at` unless that is in this library, goes through signal
+// frames, and follows frame pointers through code without tables. `frames` is not empty.
+size_t unwind_from(Registers at, std::span<uintptr_t> frames);
 
 // N if, at this return address, the function's caller has the stack pointer plus N as its own.
 // 0 if the frame's size is not fixed or not known.

@@ -54,6 +54,7 @@ int main(int argc, char** argv) {
   if (IS("overflow-write") || IS("padding-write")) bytes[size] = 0;
   if (IS("underflow-read")) line[0] = bytes[-1];
   if (IS("underflow-write")) bytes[-1] = 0;
+  if (IS("padding-needs-alignment") && (size_t)victim % 16 != 0) abort();
   if (IS("jump")) bytes[60000] = 0;
   /* The two programs of Listing 1 in the QuickSafe paper. */
   if (IS("near-neighbour")) bytes[40] = 0;

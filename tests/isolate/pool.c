@@ -146,10 +146,9 @@ static void threads_and_forks(void) {
 
 static void long_lived(void) {
   for (int i = 0; i < 100000; i++) REQUIRE(malloc(40) != NULL);
-  FILE* maps = fopen("/proc/self/maps", "r");
-  int mappings = 0;
-  for (int letter = 0; letter != EOF; letter = getc(maps)) mappings += letter == '\n';
-  REQUIRE(mappings < 3000);
+  /* The program still has room for mappings of its own. */
+  for (int i = 0; i < 1000; i++)
+    REQUIRE(mmap(NULL, 65536, i % 2 * PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
   const struct rlimit limit = {1, 1};
   REQUIRE(setrlimit(RLIMIT_AS, &limit) == 0);
   free(malloc(40));

@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -23,7 +24,6 @@ POOL_CASES = [
     ("quarantine", "sample=0"),
     ("own_pages", "sample=1"),
     ("threads_and_forks", "sample=1"),
-    ("long_lived", "sample=1"),
 ]
 
 
@@ -91,6 +91,23 @@ def test_a_sample_is_protected_and_has_its_stacks(native, tmp_path, bug, kind, b
     assert bool(report.get("freed_at")) == ("free" in kind)
 
 
+@pytest.mark.parametrize(
+    ("side", "stopped"), [("mixed", "overflow"), ("rear", "overflow"), ("front", "underflow")]
+)
+def test_a_sample_lies_against_the_chosen_side(native, side, stopped):
+    program, options = native.compile(HERE / "bugs.c"), f"sample=1:sample_side={side}"
+    for bug in ("overflow", "underflow"):
+        result = native.run(program, f"{bug}-read", "direct", options=options)
+        result.assert_report(f"heap-{bug}") if bug == stopped else result.assert_clean()
+
+
+def test_objects_that_went_unguarded_are_counted_once(native):
+    program = native.compile(HERE / "pool.c", link=True)
+    limited = ["sh", "-c", 'ulimit -v 1000000; exec "$@"', "sh"]
+    (said,) = native.run(*limited, program, "long_lived", options="sample=1").check().messages
+    assert 90000 < int(re.search(r"(\d+) objects went unguarded", said)[1]) < 100000
+
+
 def test_a_sample_keeps_the_exactness_of_mte(arm64):
     program = arm64.compile(HERE / "bugs.c")
     result = arm64.run(program, "underflow-read", "direct", options="sample=1:mte_check=sync")
@@ -123,6 +140,13 @@ def test_rules_name_just_their_sites(native, tmp_path, case, flags):
     result = native.run(program, options=write_policy(tmp_path, *(f"heap {r}" for r in rules)))
     result.assert_clean()
     assert [line.strip() for line in result.stdout.splitlines()] == [expected] * 2
+
+
+def test_one_rule_among_thousands_of_like_names_matches(native, tmp_path):
+    rules = [f"heap symbol=shapes::Grid::other{number}" for number in range(4095)]
+    options = write_policy(tmp_path, *rules, "heap symbol=shapes::Grid::Grid")
+    result = native.run(native.compile(HERE / "sites.cpp"), options=options).assert_clean()
+    assert result.stdout.split() == ["grid"] * 2
 
 
 @pytest.mark.parametrize("mode", ["targeted", "alias"])

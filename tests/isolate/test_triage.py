@@ -113,6 +113,13 @@ def test_no_bug_writes_nothing(operator, bugs, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_pass_that_cannot_run_the_program_is_named(operator, bugs):
+    result = operator.triage(bugs, "padding-needs-alignment", "direct")
+    assert result.status == 1
+    assert "triage=exact could not run the program, which died by signal 6" in result.stderr
+    assert "no bug found" not in result.stderr
+
+
 def test_what_kept_the_bug_from_showing_comes_first(operator, bugs, tmp_path):
     (tmp_path / "conf").write_text(f"stickymalloc-config 1\n[{bugs.name}]\nmode=off\n")
     env = {"STICKYMALLOC_CONFIG": tmp_path / "conf"}

@@ -42,7 +42,16 @@ static void stderr_is_log(void) { reopen_stderr(O_APPEND); }
 
 static void as_nobody(void) {
   CHECK(setuid(65534) == 0);
-  double_free();
+  mistake();
+}
+
+#define THRICE(step) step, step, step
+#define FIVE_TIMES(step) step, step, step, step, step
+static void sixty_mistakes(void) {
+  object = malloc(40);
+  free(object);
+  FIVE_TIMES(THRICE((free(object), free(object), free(object), free(object))));
+  opaque(0);
 }
 
 static sigjmp_buf before;
@@ -78,5 +87,5 @@ static void collector_jumps_and_hides(void) {
 }
 
 MAIN(CASE(mistake), CASE(goes_on), CASE(stderr_is_data), CASE(stderr_is_log), CASE(as_nobody),
-     CASE(collector_returns), CASE(collector_jumps_and_exits), CASE(collector_jumps_and_stays),
-     CASE(collector_jumps_and_hides))
+     CASE(sixty_mistakes), CASE(collector_returns), CASE(collector_jumps_and_exits),
+     CASE(collector_jumps_and_stays), CASE(collector_jumps_and_hides))

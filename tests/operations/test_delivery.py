@@ -76,14 +76,46 @@ def test_json_says_when_and_where(native, daemon, tmp_path):
     assert (report["executable"], report["host"]) == (str(daemon), socket.gethostname())
 
 
-@pytest.mark.parametrize(("case", "rights"), [("mistake", 0o700), ("as_nobody", 0o733)])
+# The second folder can be written but not listed.
+FOLDERS = pytest.mark.parametrize(("case", "rights"), [("mistake", 0o700), ("as_nobody", 0o733)])
+
+
+@FOLDERS
 def test_report_dir_has_a_cap(native, daemon, tmp_path, case, rights):
     tmp_path.chmod(rights)
-    for name in ["other.json", *(f"stickymalloc-{number}.json" for number in range(199))]:
-        (tmp_path / name).touch()
-    said = [native.run(daemon, case, options="report_dir=.", cwd=tmp_path).stderr for _ in "ab"]
-    assert ("saved as" in said[0], "limit of 200 reports" in said[1]) == (True, True), said
-    assert len(list(tmp_path.iterdir())) == 201
+    for number in range(200):
+        (tmp_path / f"stickymalloc-{number}.json").touch()
+    said = native.run(daemon, case, options="report_dir=.", cwd=tmp_path).stderr
+    assert "limit of 200 reports" in said
+    assert len(list(tmp_path.iterdir())) == 200
+
+
+@FOLDERS
+def test_a_crash_loop_leaves_room_for_other_bugs(native, daemon, tmp_path, case, rights):
+    def is_saved(**env):
+        result = native.run(daemon, case, options="report_dir=.", cwd=tmp_path, env=env)
+        return "saved as" in result.stderr
+
+    tmp_path.chmod(rights)
+    saved = sum(is_saved() for _ in range(8))
+    assert saved == len(list(tmp_path.iterdir())) in ([5] if case == "mistake" else range(1, 6))
+    assert is_saved(FAULT=1)
+
+
+def test_a_program_with_many_bugs_leaves_room_for_other_programs(native, daemon, tmp_path):
+    options = f"on_error=log:report_dir={tmp_path}"
+    native.run(daemon, "sixty_mistakes", options=options).check()
+    assert len(list(tmp_path.iterdir())) == 50
+    other = shutil.copy(daemon, tmp_path / "other")
+    assert "saved as" in native.run(other, "mistake", options=options).stderr
+
+
+def test_reports_can_go_to_the_folder_alone(native, daemon, tmp_path):
+    options = f"on_error=log:report_to=dir:report_dir={tmp_path}"
+    native.run(daemon, "sixty_mistakes", options=options).assert_clean()
+    assert len(list(tmp_path.iterdir())) == 60
+    result = native.run(daemon, "mistake", options=f"report_to=dir:report_dir={tmp_path}/absent")
+    result.assert_report("double-free", LAST_LINE, "cannot save")
 
 
 @pytest.mark.parametrize(("env", "death"), DEATHS)

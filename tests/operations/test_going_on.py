@@ -1,4 +1,4 @@
-"""Bugs that must not end a process: tolerated ones, and those on samples under on_error=log."""
+"""Bugs that must not end a process: tolerated ones, those on samples, and stray reads."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from operations.machine import free_port
 from support import ROOT, run
 
 TOLERATED = Path(__file__).with_name("tolerated.c")
+STRAY = Path(__file__).with_name("stray_reads.c")
 BUGS = ROOT / "tests/isolate/bugs.c"
 # The bug, how far it reaches, and what is logged of it.
 HARMLESS = [
@@ -115,6 +116,34 @@ def test_log_mode_survives_a_sample(native, mode, bug, kind):
     options = f"mode={mode}:sample=1:on_error=log:exit_code=9"
     result = native.run(native.compile(BUGS), bug, "direct", options=options)
     assert (result.status, [line.split()[0] for line in result.messages]) == (9, [kind]), result
+
+
+def test_a_read_of_a_default_sample_is_reported_once_and_survived(native):
+    result = native.run(native.compile(STRAY), "reads_past_samples").check()
+    assert [line.split()[0] for line in result.messages] == ["heap-overflow"], result
+
+
+@pytest.mark.parametrize(
+    ("case", "options", "accesses"),
+    [
+        ("reads_past_samples", "sample=100000", ["read"]),
+        ("reads_then_writes_past_sample", "", ["read", "write"]),
+        ("calls_freed_sample", "", ["read"]),
+        ("reads_past_large_objects", "sample=0", ["read"]),
+        ("reads_then_writes_past_large_object", "sample=0:on_error=log", ["read", "write"]),
+    ],
+)
+def test_no_more_than_that_read_is_survived(native, case, options, accesses):
+    result = native.run(native.compile(STRAY), case, options=options)
+    result.assert_report(".*", by=signal.SIGSEGV)
+    assert [line.split()[2] for line in result.messages] == accesses, result
+
+
+@pytest.mark.parametrize("mode", ["redzone", "alias"])
+def test_log_mode_survives_a_read_past_a_large_object(native, mode):
+    options = f"mode={mode}:sample=0:on_error=log"
+    result = native.run(native.compile(STRAY), "reads_past_large_objects", options=options).check()
+    assert [line.split()[0] for line in result.messages] == ["heap-overflow"], result
 
 
 def test_samples_are_whole_again_after_logged_faults(native):

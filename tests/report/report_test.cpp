@@ -87,6 +87,12 @@ TEST_CASE("distances are counted from the nearest edge of the object") {
         "object of 16 bytes at 0x100");
 }
 
+TEST_CASE("a leak gives its bytes, its objects and whether it is direct") {
+  SummaryText text;
+  write_summary(text, {.kind = Kind::memory_leak, .leak = {.bytes = 24, .objects = 1}});
+  CHECK(text.view() == "stickymalloc: memory-leak of 24 bytes in 1 object, direct");
+}
+
 TEST_CASE("only well-formed UTF-8 reaches a JSON string") {
   CHECK(json_of("a\"\\\n") == R"("a\"\\\u000a")");
   CHECK(json_of("\xc3\xa9\xe2\x82\xac\xf4\x8f\xbf\xbf") ==
@@ -108,8 +114,9 @@ TEST_CASE("a rule follows the instructions up to its address") {
   CHECK(+module.rule(4).return_address == 1);
   CHECK(+module.rule(8).base == FrameRule::frame_pointer);
   CHECK(+module.rule(12).base == FrameRule::stack_pointer);
-  for (const uintptr_t offset : {UINTPTR_MAX, uintptr_t{16}, uintptr_t{0x40}}) {
-    CHECK(+module.rule(offset).base == FrameRule::stop);
+  CHECK(+module.rule(16).base == FrameRule::outermost);
+  for (const uintptr_t offset : {UINTPTR_MAX, uintptr_t{0x40}}) {
+    CHECK(+module.rule(offset).base == FrameRule::unknown);
   }
 }
 
@@ -123,7 +130,7 @@ TEST_CASE("damaged unwind tables are never read past their segment") {
     for (size_t i = 0; i <= round % 4; i++) {
       module.bytes()[random() % sizeof TinyModule::kTables] = random();
     }
-    rules += module.rule(random() % 20).base != FrameRule::stop ? 1 : 0;
+    rules += module.rule(random() % 20).base > FrameRule::outermost ? 1 : 0;
   }
   CHECK(rules > kRounds / 100);
   CHECK(rules < kRounds / 2);

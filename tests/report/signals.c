@@ -92,6 +92,21 @@ static void reset_on_entry(void) {
   CHECK(calls == 1 && current().sa_handler == SIG_DFL && death_of(own_fault, NULL) == SIGSEGV);
 }
 
+static void read_past_file(void* unused) {
+  opaque(*(volatile char*)mmap(NULL, PAGE, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0));
+}
+static void leave_on_bus_error(int signal, siginfo_t* info, void* context) {
+  _exit(info->si_code == BUS_ADRERR ? 0 : 1);
+}
+static void bus_errors(void) {
+  struct sigaction action = {.sa_sigaction = leave_on_bus_error, .sa_flags = SA_SIGINFO};
+  CHECK(death_of(read_past_file, NULL) == SIGBUS);
+  CHECK(sigaction(SIGBUS, &action, &action) == 0 && action.sa_handler == SIG_DFL);
+  CHECK(sigaction(SIGBUS, NULL, &action) == 0 && action.sa_sigaction == leave_on_bus_error);
+  read_past_file(NULL);
+  CHECK(!"the read went through");
+}
+
 static int ends[2];
 static void feed_pipe(int signal) { CHECK(write(ends[1], "x", 1) == 1); }
 static void restarted_calls(void) {
@@ -204,8 +219,8 @@ static void reported_after_older_calls(void) {
   touch_guard();
 }
 
-MAIN(CASE(default_action), CASE(flags_read_back), CASE(mask_and_info), CASE(alternate_stack),
-     CASE(reset_on_entry), CASE(restarted_calls), CASE(is_ignored), CASE(ignored_across_exec),
-     CASE(older_calls), CASE(vfork_child_resets), CASE(fork_under_each_action), CASE(many_handlers),
-     CASE(backtrace_in_handler), CASE(reported_after_sigaction), CASE(reported_after_reset),
-     CASE(reported_after_older_calls))
+MAIN(CASE(bus_errors), CASE(default_action), CASE(flags_read_back), CASE(mask_and_info),
+     CASE(alternate_stack), CASE(reset_on_entry), CASE(restarted_calls), CASE(is_ignored),
+     CASE(ignored_across_exec), CASE(older_calls), CASE(vfork_child_resets),
+     CASE(fork_under_each_action), CASE(many_handlers), CASE(backtrace_in_handler),
+     CASE(reported_after_sigaction), CASE(reported_after_reset), CASE(reported_after_older_calls))

@@ -35,9 +35,17 @@ static NOINLINE void with_large_frame(void) {
   with_alloca(opaque(100));
   opaque(buffer[0]);
 }
+/* GCC describes such a frame by an expression. */
+static NOINLINE void with_alloca_in_aligned_frame(size_t size) {
+  _Alignas(256) volatile char aligned[8] = {0};
+  volatile char buffer[size];
+  buffer[0] = 0;
+  with_large_frame();
+  opaque((size_t)aligned + buffer[0]);
+}
 static NOINLINE void with_aligned_frame(void) {
   _Alignas(256) volatile char buffer[8] = {0};
-  with_large_frame();
+  with_alloca_in_aligned_frame(opaque(50));
   opaque(buffer[0]);
 }
 static int compare(const void* a, const void* b) {
@@ -54,6 +62,18 @@ static void* call(void* function) {
   return (void*)opaque(0);
 }
 static void in_thread(void) { pthread_join(start_thread(call, varied_frames), NULL); }
+
+static void raise_or_show(int number) {
+  if (number == SIGUSR1) raise(SIGUSR2);
+  if (number == SIGUSR2) show();
+  opaque(0);
+}
+static void in_nested_handlers(void) {
+  signal(SIGUSR1, raise_or_show);
+  signal(SIGUSR2, raise_or_show);
+  raise(SIGUSR1);
+  opaque(0);
+}
 
 static int in_callback(struct dl_phdr_info* info, size_t size, void* data) {
   show();
@@ -183,6 +203,9 @@ static void sandboxed(void) {
 }
 static void sandboxed_thread(void) { pthread_join(start_thread(call, sandboxed), NULL); }
 
-MAIN(CASE(beside_loader_lock), CASE(sandboxed), CASE(sandboxed_thread), CASE(varied_frames),
-     CASE(in_thread), CASE(under_loader_lock), CASE(reused_addresses), CASE(wrong_tables),
-     CASE(coroutines), CASE(signal_stack), CASE(fork_beside_dlopen))
+static void through_plugin(void) { opaque((size_t)call_through("FIRST", show, NULL)); }
+
+MAIN(CASE(in_nested_handlers), CASE(through_plugin), CASE(beside_loader_lock), CASE(sandboxed),
+     CASE(sandboxed_thread), CASE(varied_frames), CASE(in_thread), CASE(under_loader_lock),
+     CASE(reused_addresses), CASE(wrong_tables), CASE(coroutines), CASE(signal_stack),
+     CASE(fork_beside_dlopen))

@@ -63,7 +63,6 @@ def test_frames_give_module_build_id_and_offset(fault, program, tmp_path):
     assert f"#0 {first['pc']} ({program}+{first['offset']}) (BuildId: {build_id})" in result.stderr
     assert (report["version"], report["kind"], report["access"]) == (1, "heap-overflow", "write")
     assert (report["object"]["size"], report["object"]["distance"]) == (1 << 20, 5)
-    assert report["unwinder"] == "libunwind"
     assert report["summary"] == result.stderr.partition("\n")[0]
 
 

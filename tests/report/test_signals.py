@@ -18,6 +18,7 @@ ON_ANY_MACHINE = [
 ]
 # qemu-user cannot exec a guest, and its vfork shares no memory.
 NATIVE_ONLY = [
+    "bus_errors",
     "restarted_calls",
     "ignored_across_exec",
     "vfork_child_resets",

@@ -1,4 +1,4 @@
-"""The unwinder of the allocation path agrees with libunwind and libgcc, and never crashes."""
+"""The unwinder agrees with that of libgcc, and never crashes."""
 
 import json
 from dataclasses import replace
@@ -33,22 +33,41 @@ def run_case(target, case, flags, plugin_flags=(), options="", cc="gcc"):
     return target.run(program, case, options=f"track=1:{options}", env=plugins)
 
 
-def compare_stacks(target, tmp_path, case, flags, **more):
-    """Returns the unwinder that gave the faulting stack."""
+def compare_stacks(
+    target, tmp_path, case, flags, keys=("allocated_at", "freed_at", "stack"), **more
+):
     result = run_case(target, case, flags, options=f"report_dir={tmp_path}", **more)
     result.assert_report("double-free")
     report = json.loads(next(tmp_path.iterdir()).read_text())
     by_libgcc = result.stdout.split()
     assert len(by_libgcc) >= 4
-    for key in ("allocated_at", "freed_at", "stack"):
+    for key in keys:
         assert [frame["pc"] for frame in report[key][1:]] == by_libgcc, f"{key}: {result}"
-    return report["unwinder"]
 
 
 @pytest.mark.parametrize(("cc", "level"), [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O2")])
 @pytest.mark.parametrize("case", ["varied_frames", "in_thread", "under_loader_lock"])
-def test_three_unwinders_agree(native, tmp_path, case, cc, level):
-    assert compare_stacks(native, tmp_path, case, [level], cc=cc) == "libunwind"
+def test_the_unwinders_agree(native, tmp_path, case, cc, level):
+    compare_stacks(native, tmp_path, case, [level], cc=cc)
+
+
+def test_a_report_goes_through_signal_frames(native, tmp_path):
+    compare_stacks(native, tmp_path, "in_nested_handlers", ["-O2"], keys=["stack"])
+
+
+def test_a_report_goes_through_signal_frames_on_arm64(arm64, tmp_path):
+    compare_stacks(arm64, tmp_path, "in_nested_handlers", ["-O2"], keys=["stack"])
+
+
+def test_a_report_follows_frame_pointers_through_code_without_tables(native, tmp_path):
+    bare = ["-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer"]
+    options = f"report_dir={tmp_path}"
+    run_case(native, "through_plugin", ["-O2"], bare, options).assert_report("double-free")
+    report = json.loads(next(tmp_path.iterdir()).read_text())
+    modules = [Path(frame["module"]).name for frame in report["stack"]]
+    assert modules[:3] == ["stacks", "stacks_plugin", "stacks"]
+    assert "libc.so.6" in modules
+    assert len(report["allocated_at"]) == 2
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])

@@ -11,6 +11,7 @@
 #include "runtime/fork.h"
 #include "runtime/signals/hiding.h"
 #include "runtime/signals/late_faults.h"
+#include "runtime/signals/wiped_pointer.h"
 #include "tag/carrier.h"
 
 namespace sticky::runtime {
@@ -81,20 +82,44 @@ bool diagnose_tag_fault(uintptr_t pointer, Fault& fault) {
   return true;
 }
 
-STICKY_NOINLINE bool explain(const siginfo_t& info, void* context) {
+// For a fault on one of our pages or tags.
+bool diagnose_address(const siginfo_t& info, Fault& fault) {
   const uintptr_t pointer = address_of(info.si_addr);
-  Fault fault{.context = context, .signal_info = &info};
   if (!heap::diagnose(pointer, 1, fault) && !diagnose_global(pointer, fault) &&
       !(info.si_code == SEGV_MAPERR && heap::diagnose_runaway(pointer, fault)) &&
       !(info.si_code == kTagFault && diagnose_tag_fault(pointer, fault))) {
     return false;
   }
-  fault.access = direction_of(static_cast<ucontext_t*>(context)->uc_mcontext);
+  fault.access = direction_of(static_cast<const ucontext_t*>(fault.context)->uc_mcontext);
   fault.length = 0;  // the processor does not say
-  if (isolate::survive_fault(fault)) return true;
+  return true;
+}
+
+bool end_with_report(const Fault& fault, void* context) {
   report::report_crash(fault);
   die_on_return(SIGSEGV, context);
   return true;
+}
+
+STICKY_NOINLINE bool explain(const siginfo_t& info, void* context) {
+  Fault fault{.context = context, .signal_info = &info};
+  if (!diagnose_address(info, fault)) return false;
+  return isolate::survive_fault(fault) || end_with_report(fault, context);
+}
+
+// Whether the processor has refused an address that no process can have. x86-64 gives no address
+// then, and raises SIGBUS if it was in rbp. arm64 raises SIGBUS if it is misaligned as well.
+bool is_for_no_address(const siginfo_t& info) {
+#if defined(__x86_64__)
+  return info.si_code == SI_KERNEL;
+#else
+  return is_precise_fault(info) && (tag::untagged(address_of(info.si_addr)) >> 52) != 0;
+#endif
+}
+
+STICKY_NOINLINE bool explain_wiped_pointer(const siginfo_t& info, void* context) {
+  Fault fault{.context = context, .signal_info = info.si_signo == SIGSEGV ? &info : nullptr};
+  return diagnose_wiped_pointer(fault) && end_with_report(fault, context);
 }
 
 STICKY_COLD void explain_late_tag_fault(const siginfo_t& info, const void* context) {
@@ -108,13 +133,16 @@ STICKY_COLD void explain_late_tag_fault(const siginfo_t& info, const void* conte
 }  // namespace
 
 bool is_precise_fault(const siginfo_t& info) {
-  return info.si_code == SEGV_MAPERR || info.si_code == SEGV_ACCERR || info.si_code == kKeyFault ||
-         info.si_code == kTagFault;
+  if (info.si_signo == SIGBUS) return info.si_code >= BUS_ADRALN && info.si_code <= BUS_OBJERR;
+  return info.si_signo == SIGSEGV && (info.si_code == SEGV_MAPERR || info.si_code == SEGV_ACCERR ||
+                                      info.si_code == kKeyFault || info.si_code == kTagFault);
 }
 
 bool handle_own_signal(int signal, siginfo_t* info, void* context) {
   if (signal == SIGTRAP) return access::handle_trap(info, context);
   if (report::is_in_crash_handler()) return false;
+  if (is_for_no_address(*info) && explain_wiped_pointer(*info, context)) return true;
+  if (signal == SIGBUS) return false;
   if (info->si_code == kLateTagFault && tag::roots.carrier == tag::Carrier::mte) {
     explain_late_tag_fault(*info, context);
     return true;

@@ -9,7 +9,7 @@ namespace sticky::runtime {
 // process ends after a report.
 bool handle_own_signal(int signal, siginfo_t* info, void* context);
 
-// Whether the instruction that raised this SIGSEGV will raise it again when it is resumed.
+// Whether the instruction that raised this signal will raise it again when it is resumed.
 bool is_precise_fault(const siginfo_t& info);
 
 }  // namespace sticky::runtime

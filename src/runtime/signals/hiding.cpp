@@ -1,7 +1,5 @@
 #include "runtime/signals/hiding.h"
 
-#include <ucontext.h>
-
 #include <array>
 #include <utility>
 
@@ -16,12 +14,13 @@
 namespace sticky::runtime {
 namespace {
 
+using report::kDefault;
 using report::KernelAction;
+using report::kIgnore;
+using report::mask_on_return;
 using report::signal_bit;
 using Handler = void (*)(int, siginfo_t*, void*);
 
-constexpr uintptr_t kDefault = 0;  // SIG_DFL
-constexpr uintptr_t kIgnore = 1;   // SIG_IGN
 #if defined(__aarch64__)
 constexpr uint32_t kExposeTagBits = 0x800;
 #else
@@ -49,7 +48,7 @@ struct Secret {
 };
 STICKY_SEALED os::Sealed<Secret> secret{};
 
-uint64_t pack(Action changes) {
+uint64_t pack(Disposition changes) {
   uint64_t record = changes.handler << kFlagBits;
   for (size_t i = 0; i < std::size(kChangeable); i++) {
     if ((changes.flags & kChangeable[i]) != 0) record |= uint64_t{1} << i;
@@ -57,9 +56,9 @@ uint64_t pack(Action changes) {
   return record ^ secret.value;
 }
 
-Action changes_of(size_t entry) {
+Disposition changes_of(size_t entry) {
   const uint64_t record = load_acquire(records[entry]) ^ secret.value;
-  Action changes{.handler = record >> kFlagBits, .flags = 0};
+  Disposition changes{.handler = record >> kFlagBits, .flags = 0};
   for (size_t i = 0; i < std::size(kChangeable); i++) {
     if (((record >> i) & 1) != 0) changes.flags |= kChangeable[i];
   }
@@ -70,7 +69,7 @@ Action changes_of(size_t entry) {
 bool reinstall(int signal, bool reset) {
   KernelAction kernel;
   if (!kernel.read(signal)) return false;
-  Action action = reveal({kernel.handler, static_cast<uint32_t>(kernel.flags)});
+  Disposition action = reveal({kernel.handler, static_cast<uint32_t>(kernel.flags)});
   if (reset) action.handler = kDefault;
   action = hide(action);
   if (action.handler == kernel.handler) return true;
@@ -79,14 +78,9 @@ bool reinstall(int signal, bool reset) {
   return kernel.install(signal);
 }
 
-// The kernel reads only the first word of libc's longer set.
-uint64_t& mask_on_return(void* context) {
-  return *reinterpret_cast<uint64_t*>(&static_cast<ucontext_t*>(context)->uc_sigmask);
-}
-
 void take_default_action(int signal, const siginfo_t* info, void* context) {
   if (info == nullptr || context == nullptr) os::die_by(signal);
-  if (signal == SIGSEGV && is_precise_fault(*info)) {
+  if (is_precise_fault(*info)) {
     // The kernel kills a thread that faults with the signal blocked. This way the fault is the
     // original, and no system call is made that a sandbox might refuse.
     mask_on_return(context) |= signal_bit(signal);
@@ -99,7 +93,7 @@ void take_default_action(int signal, const siginfo_t* info, void* context) {
 STICKY_SIGNAL_HANDLER STICKY_NOINLINE void dispatch(int signal, siginfo_t* info, void* context,
                                                     size_t entry) {
   if (info != nullptr && context != nullptr && handle_own_signal(signal, info, context)) return;
-  const Action changes = changes_of(entry);
+  const Disposition changes = changes_of(entry);
   const bool was_sent = info == nullptr || info->si_code <= 0;
   if (changes.handler == kIgnore && was_sent) return;
   if (changes.handler <= kIgnore) return take_default_action(signal, info, context);
@@ -141,11 +135,11 @@ bool start_hiding(int signal) {
 }  // namespace
 
 bool is_hidden(int signal) {
-  return (signal == SIGSEGV || signal == SIGTRAP) &&
+  return (signal == SIGSEGV || signal == SIGBUS || signal == SIGTRAP) &&
          (load_relaxed(hidden_signals) & signal_bit(signal)) != 0;
 }
 
-Action hide(Action wanted) {
+Disposition hide(Disposition wanted) {
   wanted = reveal(wanted);
   if (wanted.handler == kIgnore) {
     __atomic_store_n(&ever_ignored, true, __ATOMIC_SEQ_CST);
@@ -169,10 +163,10 @@ Action hide(Action wanted) {
   return wanted;
 }
 
-Action reveal(Action installed) {
+Disposition reveal(Disposition installed) {
   for (size_t entry = 0; entry < kEntryCount; entry++) {
     if (address_of_entry(entry) != installed.handler) continue;
-    const Action changes = changes_of(entry);
+    const Disposition changes = changes_of(entry);
     return {changes.handler, (installed.flags & ~changes.flags) | (changes.flags & SA_RESETHAND)};
   }
   return installed;
@@ -196,6 +190,7 @@ void install_fault_handler() {
   secret.value = os::random();
   secret.seal();
   start_hiding(SIGSEGV);
+  start_hiding(SIGBUS);
   expect_late_faults();
 }
 

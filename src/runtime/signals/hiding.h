@@ -11,16 +11,16 @@
 namespace sticky::runtime {
 
 // The part of a signal's action that we change.
-struct Action {
+struct Disposition {
   uintptr_t handler;
   uint32_t flags;
 };
 
 bool is_hidden(int signal);
 // What the kernel gets when the program asks for `wanted`.
-Action hide(Action wanted);
+Disposition hide(Disposition wanted);
 // What the program is told when the kernel has `installed`.
-Action reveal(Action installed);
+Disposition reveal(Disposition installed);
 // Puts us in front of whatever the kernel now has for a hidden signal.
 bool adopt(int signal);
 

@@ -1,7 +1,5 @@
 #include "runtime/signals/late_faults.h"
 
-#include <ucontext.h>
-
 #include "os/process.h"
 #include "report/kernel_action.h"
 #include "runtime/signals/signals.h"
@@ -36,7 +34,7 @@ void expect_late_faults() {
 }
 
 bool put_off_sent_signal(const siginfo_t& info, void* context) {
-  auto& mask = *reinterpret_cast<uint64_t*>(&static_cast<ucontext_t*>(context)->uc_sigmask);
+  uint64_t& mask = report::mask_on_return(context);
   // If the signal has come although it is truly blocked, a call such as sigsuspend asked for it.
   if (info.si_code > 0 || reveal_mask(mask) == mask) return false;
   mask |= kFault;

@@ -1,4 +1,4 @@
-// The SIGSEGV handler, which the program does not see.
+// The handler of SIGSEGV and SIGBUS, which the program does not see.
 #pragma once
 
 namespace sticky::runtime {

@@ -5,7 +5,6 @@ import os
 import signal
 import stat
 import subprocess
-import tempfile
 import threading
 import time
 from dataclasses import dataclass
@@ -174,13 +173,8 @@ class Runner:
         return server.poll() or 0, f"{state}, and {result}", result * has_failed
 
     def run(self, case: Case, *settings: str) -> Outcome:
-        with tempfile.TemporaryDirectory(prefix="triage-", ignore_cleanup_errors=True) as name:
-            # Workers that have become another user can write here, and only they know the name.
-            folder = Path(name)
-            reports = Path(tempfile.mkdtemp(dir=folder))
-            triage_census.create(reports)
-            for path, mode in ((folder, 0o711), (reports, 0o1777), (reports / "census", 0o666)):
-                path.chmod(mode)
+        with triage_census.report_dir("triage-") as reports:
+            folder = reports.parent
             for private in ("stderr", "trigger"):
                 (folder / private).touch(0o600)
             common = [SETTINGS, launch.path_option("report_dir", reports)]

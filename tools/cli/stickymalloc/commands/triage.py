@@ -18,9 +18,11 @@ from stickymalloc import launch, policy_blame, policy_file, policy_parser
 from stickymalloc.errors import CommandError, printable, say, show, warn
 from stickymalloc.policy_rule import MAX_PAD, Proposal, Rule, check_backend
 from stickymalloc.reports import Report
-from stickymalloc.triage_run import Case, Outcome, Runner
+from stickymalloc.triage_run import Case, Outcome, Runner, ending_of
 
-PLACEMENTS = ("overflow", "underflow", "exact")
+# What each placement finds.
+SOUGHT = {"overflow": "overflows", "underflow": "underflows", "exact": "reads of padding"}
+PLACEMENTS = tuple(SOUGHT)
 LIMITS = "jumps of more than 64 KiB can be missed"
 # These look at guard bytes some time after the write.
 LATE_FINDERS = re.compile(r"free|alloc|delete|new|return")
@@ -80,6 +82,16 @@ def is_credible(report: Report, placement: str) -> bool:
     )
 
 
+def failed_passes(outcomes: list[Outcome]) -> list[str]:
+    """The placements that broke a program which did better with the first."""
+    return [
+        f"the pass with triage={placement} could not run the program, which {outcome.ending}, "
+        f"so {SOUGHT[placement]} were not looked for to the end\n{outcome.last_words}".rstrip()
+        for placement, outcome in zip(PLACEMENTS, outcomes, strict=True)
+        if outcome.ending not in (outcomes[0].ending, ending_of(0))
+    ]
+
+
 def find_bug(runner: Runner, case: Case, backend: str | None) -> Proposal:
     outcomes: list[Outcome] = []
     unblamed: CommandError | None = None
@@ -113,6 +125,11 @@ def find_bug(runner: Runner, case: Case, backend: str | None) -> Proposal:
     if first.census.unguarded:
         warn(f"{first.census.unguarded} objects got no guard pages, so reads of them went unseen")
     hint = "; stack and global objects are seen only in a build by sticky-cc" * first.crashed
+    if failed := failed_passes(outcomes):
+        raise CommandError(
+            "\n".join(["the search is incomplete, and nothing was written:", *failed])
+            + f"\nthe other passes found nothing, and in the first the program {first.ending}"
+        )
     raise CommandError(
         f"no bug found, and nothing written: the program {first.ending} ({LIMITS}{hint})"
         f"\n{first.last_words}".rstrip()
