@@ -131,7 +131,7 @@ def on_stack(library: Library, span: gdb.Value, address: int) -> list[Object]:
     if not 0 <= offset < int(table["bytes"]):
         return []
     entry = int(table["pointers"]) + (offset >> int(table["shift"])) * int(table["stride"])
-    slot = library.view(entry, "runtime::abi::Slot")
+    slot = library.view(entry, "runtime::abi::StackSlot")
     if not slot["label"]:
         return []
     start, tag = library.split(int(slot["pointer"]))
