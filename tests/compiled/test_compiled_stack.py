@@ -137,9 +137,9 @@ def test_threads_share_the_mappings_for_their_slots(native):
         edges = [line.split()[0].split("-") for line in mappings(threads)]
         return len({start for start, _ in edges} - {end for _, end in edges})
 
-    assert stretches(400) - stretches(1) < 400 * 2  # each thread has four chunks
+    assert stretches(400) - stretches(1) < 100
     if has_guard_markers():  # then a further thread adds only its own stack and that one's guard
-        assert len(mappings(1000)) - len(mappings(600)) < 400 * 4
+        assert len(mappings(1000)) - len(mappings(600)) < 400 * 3
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-O0 -fsticky=lifetime"])

@@ -93,19 +93,26 @@ uintptr_t cut_units(size_t size) {
   static constinit size_t cut_so_far = 0;
   if (size > kMaxStock / 8) return map_units(size);
   const size_t total = add_relaxed(cut_so_far, size);
-  for (uintptr_t seen = load_relaxed(stock); seen % kUnit >= size / kUnit;) {
-    if (__atomic_compare_exchange_n(&stock, &seen, seen + size - (size / kUnit), false,
-                                    __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
-      return align_down(seen, kUnit);
-    }
-  }
   const size_t spare = align_down(std::min(total / 4, kMaxStock), kUnit);
-  const uintptr_t start = map_units(size + spare);
-  if (start == 0) return map_units(size);
-  const uintptr_t old =
-      __atomic_exchange_n(&stock, start + size + (spare / kUnit), __ATOMIC_ACQ_REL);
-  if (old % kUnit != 0) os::unmap(align_down(old, kUnit), (old % kUnit) * kUnit);
-  return start;
+  uintptr_t seen = load_acquire(stock);
+  const auto replace_stock = [&](uintptr_t next) {
+    return __atomic_compare_exchange_n(&stock, &seen, next, false, __ATOMIC_ACQ_REL,
+                                       __ATOMIC_ACQUIRE);
+  };
+  for (;;) {
+    if (seen % kUnit >= size / kUnit) {
+      if (replace_stock(seen + size - (size / kUnit))) return align_down(seen, kUnit);
+      continue;
+    }
+    const uintptr_t start = map_units(size + spare);
+    if (start == 0) return map_units(size);
+    if (replace_stock(start + size + (spare / kUnit))) {
+      if (seen % kUnit != 0) os::unmap(align_down(seen, kUnit), (seen % kUnit) * kUnit);
+      return start;
+    }
+    // Of the threads that found the stock empty together, only the first keeps its mapping.
+    os::unmap(start, size + spare);
+  }
 }
 
 Chunk* map_chunk(size_t mapped, Pool pool, size_t count) {
