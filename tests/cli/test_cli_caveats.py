@@ -75,12 +75,22 @@ def test_the_jvm(told, native, tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "name"),
-    [(["-fsanitize=address", "-static-libasan"], "AddressSanitizer")],
-    ids=["asan"],
+    [
+        (["-fsanitize=address", "-static-libasan"], "AddressSanitizer"),
+        (["-fsanitize=address"], "AddressSanitizer"),
+        (["-DCALLS=mi_free", "-l:libmimalloc.so.2"], "mimalloc"),
+        (["-DCALLS=tc_free", "-l:libtcmalloc_minimal.so.4"], "tcmalloc"),
+    ],
+    ids=["static asan", "asan", "mimalloc", "tcmalloc"],
 )
 def test_a_heap_that_was_left_to_another(told, native, flags, name):
     said, process = told(native.compile(WAITER, *flags))
     assert (name in said, name in process["verdict"], process["protected"]) == (True, True, False)
+
+
+def test_an_allocator_that_is_only_linked_takes_nothing(told, native):
+    said, process = told(native.compile(WAITER, "-Wl,--no-as-needed", "-l:libmimalloc.so.2"))
+    assert (said, process["protected"]) == ("", True)
 
 
 def test_a_static_program(told, native):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT
+from support import ROOT, run
 
 sys.path.insert(0, str(ROOT / "tools/cli"))
 from stickymalloc import doctor_process, options, reader
@@ -127,3 +128,16 @@ def test_a_policy_that_no_longer_fits_is_not_protection(native, command, start, 
     found = everything(command)
     assert (found[after]["protected"], found[restarted]["protected"]) == (False, True)
     assert "restart" in found[after]["verdict"]
+
+
+def test_a_sweep_with_fewer_roots_is_shown(library, start, command):
+    """The test sets the flag itself, in the memory of its own child, as the sweep would."""
+    pid = start("cat", "sweep=1")
+    assert everything(command)[pid]["caveats"] == []
+    symbols = run("nm", "-C", library).check().stdout
+    offset = int(re.search(r"(\w+) . sticky::config::sweep_has_fewer_roots", symbols)[1], 16)
+    base = re.search(r"(\w+)-.*libstickymalloc", Path(f"/proc/{pid}/maps").read_text())[1]
+    with open(f"/proc/{pid}/mem", "wb", buffering=0) as memory:
+        os.pwrite(memory.fileno(), b"\1", int(base, 16) + offset)
+    assert "fewer roots" in everything(command)[pid]["caveats"][0]
+    assert "on, with fewer roots" in command("doctor", pid).check().stdout

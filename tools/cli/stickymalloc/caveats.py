@@ -26,14 +26,15 @@ BUILT_IN = {
     "snmalloc": Sign("", ("sn_rust_alloc", "sn_malloc")),
     "rpmalloc": Sign("", ("rpmalloc",)),
 }
-# The library leaves the whole heap to these.
-OWNERS = {
+# The library leaves the whole heap to these, as src/os/other_malloc.cpp decides.
+SANITIZERS = {
     "AddressSanitizer": Sign(r"libasan\.|libclang_rt\.asan", ("__asan_init",)),
     "ThreadSanitizer": Sign(r"libtsan\.|libclang_rt\.tsan", ("__tsan_init",)),
     "LeakSanitizer": Sign(r"liblsan\.", ("__lsan_init",)),
-    "tcmalloc": Sign(r"libtcmalloc"),
-    "mimalloc": Sign(r"libmimalloc"),
 }
+# And to these, each with its prefix, if the program calls one by its own names.
+LINKED = {"tcmalloc": "tc_", "mimalloc": "mi_"}
+HANDLES_BLOCKS = ".*(alloc|free|new|delete|align|dup|size|expand|realpath).*"
 
 
 class Program:
@@ -46,12 +47,22 @@ class Program:
             return True
         return self.executable.defines(sign.functions) or self.executable.has_constant(sign.text)
 
-    def heap_owner(self) -> str | None:
+    def heap_owner(self, *, surely_another: bool = False) -> str | None:
         """Which other malloc has the heap in our place."""
-        if name := next((name for name, sign in OWNERS.items() if self.shows(sign)), None):
-            return name
-        has_own = self.executable.defines(("malloc",), dynamic_only=True)
-        return "built in" if has_own else None
+        program = self.executable
+        for name, sign in SANITIZERS.items():
+            if self.shows(sign):
+                return name
+        if program.defines(("malloc",), dynamic_only=True):
+            has_sizes = program.defines(("malloc_usable_size",), dynamic_only=True)
+            # Or else it is a wrapper, which passes its calls on to us.
+            if has_sizes or not program.imports("dlv?sym|__libc_malloc"):
+                return "built in"
+        for name, prefix in LINKED.items():
+            is_loaded = self.shows(Sign(f"lib{name}"))
+            if is_loaded and (surely_another or program.imports(prefix + HANDLES_BLOCKS)):
+                return name
+        return None
 
     def outside_our_heap(
         self, words: Sequence[str], environment: Mapping[str, str]

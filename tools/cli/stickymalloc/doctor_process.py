@@ -122,14 +122,16 @@ def judge(process: Process, record: options.Record, owner: str | None) -> None:
         process.verdict += "; the library has been replaced since, so restart the process"
 
 
-def examine(process: Process, mappings: list[Mapping], environment: dict[str, str]) -> str | None:
-    """Adds the caveats that its code gives. Returns the malloc that would have its heap."""
+def examine(
+    process: Process, mappings: list[Mapping], environment: dict[str, str], *, has_other: bool
+) -> str | None:
+    """Adds the caveats that its code gives. Returns the other malloc that has its heap."""
     with contextlib.suppress(ElfError):
         code = (mapping.path for mapping in mappings if "x" in mapping.rights)
         program = Program(Elf(f"/proc/{process.pid}/exe"), code)
         words = read(process.pid, "cmdline").split("\0")
         process.caveats += program.outside_our_heap(words, environment)
-        return program.heap_owner()
+        return program.heap_owner(surely_another=has_other)
     return None
 
 
@@ -161,13 +163,12 @@ def inspect(pid: int, own_library: Path) -> Process:
     path = mappings[ours[-1]].path
     process.library, process.library_replaced = path.removesuffix(REPLACED), path.endswith(REPLACED)
     process.loaded_by, process.options_from = loaded_by, "process"
-    owner = examine(process, mappings, environment)
     record = recorded_options(pid, mappings[ours[-1] - 1 :])
+    has_other = record is not None and record.has_other_malloc
+    owner = examine(process, mappings, environment, has_other=has_other)
     if record is None:
         values = options.explain(own_library, process.executable or "", environment).values
-        # In that mode the library loads mimalloc itself.
-        is_ours = (values["mode"], owner) == ("targeted", "mimalloc")
-        record = options.Record(values, has_other_malloc=owner is not None and not is_ours)
+        record = options.Record(values, has_other_malloc=owner is not None)
         process.options_from = "environment"
         process.caveats.append(UNREAD)
     process.options = record.values

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import stat
 import struct
 from collections.abc import Collection, Iterator
@@ -155,11 +156,23 @@ class Elf:
         )
         return [self._string(strings + name) for tag, name, strings in entries if tag == DT_NEEDED]
 
+    def _entries(self, table: Section) -> Iterator[tuple[Any, ...]]:
+        """Of each symbol: the place of its name, its kind, its section, its address and its size."""
+        entries = range(table.offset, table.offset + table.size, 24)
+        return (self._unpack("IBxHQQ", entry) for entry in entries)
+
     def _functions_in(self, table: Section, strings: Section) -> Iterator[Symbol]:
-        for entry in range(table.offset, table.offset + table.size, 24):
-            name, info, section, address, length = self._unpack("IBxHQQ", entry)
+        for name, info, section, address, length in self._entries(table):
             if info & 15 in (STT_FUNC, STT_GNU_IFUNC) and section != 0:
                 yield Symbol(self._string(strings.offset + name), address, length)
+
+    def imports(self, pattern: str) -> bool:
+        """Whether it takes a symbol with such a name from a library."""
+        return any(
+            section == 0 and re.fullmatch(pattern, self._string(strings.offset + name))
+            for table, strings in self._with_strings(SHT_DYNSYM)
+            for name, _, section, _, _ in self._entries(table)
+        )
 
     def functions(self, *, dynamic_only: bool = False) -> list[Symbol]:
         """The functions that the file defines, by address."""
