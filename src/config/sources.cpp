@@ -98,7 +98,6 @@ void seal_options(bool has_other_malloc) {
   for (const char* path : {options.policy, options.report_dir, options.profile}) {
     if (path != &options.no_path) os::seal_root(address_of(path), os::page_size());
   }
-  options.seal();
 }
 
 }  // namespace sticky::config

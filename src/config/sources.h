@@ -14,7 +14,7 @@ void read_options(const char* program_defaults);
 void do_without(Source source, std::string_view why,
                 const char* consequence = "this program has the default protection");
 
-// Once the options are final: marks them for `stickymalloc doctor`, and makes them read-only.
+// Once the options are final: marks them for `stickymalloc doctor`, and seals their paths.
 void seal_options(bool has_other_malloc);
 
 }  // namespace sticky::config

@@ -70,7 +70,7 @@ def memory(pid: int) -> str:
 
 
 def recorded_options(pid: int, own: list[Mapping]) -> options.Record | None:
-    """`own` starts with the library's last two mappings. Its data is in the second, or behind."""
+    """`own` starts with the library's code. Its data is in the mappings that follow."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "rb", buffering=0) as stream:
 
         def memory_at(address: int, size: int) -> bytes:
@@ -155,7 +155,8 @@ def inspect(pid: int, own_library: Path) -> Process:
     loaded_by = way_of_loading(pid, environment)
     ours = [index for index, mapping in enumerate(mappings) if LIBRARY.fullmatch(mapping.path)]
     # A linker or a backup may map the file too, but not to run it.
-    if not any("x" in mappings[index].rights for index in ours):
+    code_at = next((index for index in ours if "x" in mappings[index].rights), None)
+    if code_at is None:
         if loaded_by in ("LD_PRELOAD", "ld.so.preload"):
             process.caveats = why_not_loaded(pid, own_library)
         return process
@@ -163,7 +164,7 @@ def inspect(pid: int, own_library: Path) -> Process:
     path = mappings[ours[-1]].path
     process.library, process.library_replaced = path.removesuffix(REPLACED), path.endswith(REPLACED)
     process.loaded_by, process.options_from = loaded_by, "process"
-    record = recorded_options(pid, mappings[ours[-1] - 1 :])
+    record = recorded_options(pid, mappings[code_at:])
     has_other = record is not None and record.has_other_malloc
     owner = examine(process, mappings, environment, has_other=has_other)
     if record is None:

@@ -82,22 +82,27 @@ def read_values(table: list[Option], memory: Memory, options: int) -> dict[str, 
     return {option.key: value for option in table if (value := option.value(memory, options))}
 
 
+def text_record(data: bytes) -> Record | None:
+    """Release 0.2.0, which runs on after an upgrade, wrote its options out."""
+    text = data.partition(b"stickymalloc-options=1\0")[2].partition(b"\0\0")[0]
+    pairs = (entry.partition("=") for entry in os.fsdecode(text).split("\0"))
+    values = {key: value for key, _, value in pairs}
+    crc = values.pop("policy_crc", "")
+    flags = [bool(values.pop(key, "")) for key in ("other_malloc", "did_without")]
+    return Record(values, int(crc), *flags) if crc.isdecimal() else None
+
+
 def find_record(memory: Memory, start: int, size: int) -> Record | None:
-    """Among the library's data. The process may have damaged it."""
+    """In one of the library's mappings. The marks stand among its constants too."""
     data = memory(start, size)
-    if text := data.partition(b"stickymalloc-options=1\0")[2].partition(b"\0\0")[0]:
-        # Release 0.2.0, which runs on after an upgrade, wrote its options out.
-        pairs = (entry.partition("=") for entry in os.fsdecode(text).split("\0"))
-        values = {key: value for key, _, value in pairs}
-        crc = values.pop("policy_crc", "")
-        flags = [bool(values.pop(key, "")) for key in ("other_malloc", "did_without")]
-        return Record(values, int(crc) if crc.isdecimal() else None, *flags)
     try:
         fields = AFTER_MARK.unpack_from(data.partition(MARK)[2])
         options, table, version, fewer_roots, rows, policy_crc, other_malloc, did_without = fields
+        if not start <= options < start + size:
+            return None
         values = read_values(read_table(memory(table, min(rows, 256) * ROW.size)), memory, options)
     except struct.error:
-        return None
+        return text_record(data)
     values = {"version": text_of(memory(version, 32)), **values}
     return Record(values, policy_crc, other_malloc, did_without, any(memory(fewer_roots, 1)))
 
