@@ -58,7 +58,7 @@ def packaged(built, session_dir):
 
 def test_a_server_needs_only_libc(built, packaged):
     wanted = run("dpkg-deb", "-f", package(built, "libstickymalloc0"), "Depends", "Recommends")
-    assert re.fullmatch(r"Depends: libc6 \S+ \S+\nRecommends: libunwind8\n", wanted.check().stdout)
+    assert re.fullmatch(r"Depends: libc6 \S+ \S+\n", wanted.check().stdout)
     packaged.run(packaged.compile(HERE / "overflow.c")).assert_report("heap-overflow")
 
 

@@ -60,14 +60,6 @@ def guard_pages() -> str:
     return f"by mprotect, within a share of vm.max_map_count ({limit})"
 
 
-def can_load(name: str) -> bool:
-    try:
-        ctypes.CDLL(name)
-    except OSError:
-        return False
-    return True
-
-
 def facts() -> Iterator[tuple[str, str]]:
     yield "system", f"{platform.machine()}, Linux {platform.release()}"
     yield "page size", f"{mmap.PAGESIZE // 1024} KiB"
@@ -75,8 +67,6 @@ def facts() -> Iterator[tuple[str, str]]:
     yield "guard pages", guard_pages()
     huge = re.search(r"\[(\w+)\]", read_setting("/sys/kernel/mm/transparent_hugepage/enabled"))
     yield "huge pages", huge[1] if huge else "no"
-    has_libunwind = can_load("libunwind.so.8")
-    yield "libunwind", "yes" if has_libunwind else "no; reports use the built-in unwinder"
     try:
         yield "symbolizer", symbolizer()[0]
     except CommandError as error:

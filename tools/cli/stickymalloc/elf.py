@@ -157,7 +157,7 @@ class Elf:
         return [self._string(strings + name) for tag, name, strings in entries if tag == DT_NEEDED]
 
     def _entries(self, table: Section) -> Iterator[tuple[Any, ...]]:
-        """Of each symbol: the place of its name, its kind, its section, its address and its size."""
+        """Of each symbol: the place of its name, its kind, section, address and size."""
         entries = range(table.offset, table.offset + table.size, 24)
         return (self._unpack("IBxHQQ", entry) for entry in entries)
 
