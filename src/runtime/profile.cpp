@@ -29,8 +29,8 @@ STICKY_TLS size_t until_drawn;      // bytes before the next drawn one
 STICKY_TLS size_t rest_of_stratum;  // from that byte on; 0 before the thread's first draw
 
 // Neighbours share a cache line here, so that free seldom misses the cache for it.
-STICKY_INLINE uint16_t& filter_of(const void* object) {
-  return roots.tables->filter[(address_of(object) >> 8) % std::size(roots.tables->filter)];
+STICKY_INLINE uint8_t& filter_of(const void* object) {
+  return roots.tables->filter[(address_of(object) >> 9) % std::size(roots.tables->filter)];
 }
 
 void draw_next() {

@@ -66,7 +66,7 @@ struct Mapping {
 };
 
 struct Tables {
-  uint16_t filter[kMiB];  // how many samples have an address that maps to each place
+  uint8_t filter[2 * kMiB];  // how many samples have an address that maps to each place
   // By the complement of the address, which a search for leaks does not take for a pointer.
   Table<Sample, kMiB> samples;
   Table<Amount, kMiB / 4> sites;  // by the complement of the StackId
