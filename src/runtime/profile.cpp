@@ -123,7 +123,6 @@ void start(bool serves, Routes& chosen) {
       forgetting<&Entries::release_sized>,
       counting<&Entries::reallocate, heap::ReallocateOtherwise, void*>};
   if (chosen.allocate_zeroed == roots.usual.allocate) chosen.allocate_zeroed = chosen.allocate;
-  roots.seal();
   has_begun = true;
 }
 
