@@ -87,7 +87,8 @@ def test_it_serves_as_gdbs_exec_wrapper(native, command):
 
 
 @pytest.mark.parametrize("setting", ["report_dir=a\\", "profile=a:\\", "track=\\"])
-def test_a_final_backslash_swallows_nothing(command, setting):
+def test_a_final_backslash_swallows_nothing(command, setting, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     given = run(command, "run", "-o", setting, "-o", "verbose=1", "true")
     inherited = run(
         command, "run", "-o", "verbose=1", "true", env={"STICKYMALLOC_OPTIONS": setting}
