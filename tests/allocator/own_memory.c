@@ -70,7 +70,7 @@ static void roots_are_read_only(void) {
     char* root = (char*)library.dli_fbase + offset;
     CHECK(death_of(read_byte, root) == 0);
     CHECKF(death_of(write_byte, root) == SIGSEGV, "the root at %zx can be written", offset);
-    printf("%s\n", mprotect(root, PAGE, PROT_READ) == 0 ? "open" : "final");
+    printf("%s\n", mprotect(root - offset % PAGE, PAGE, PROT_READ) == 0 ? "open" : "final");
   } while (*rest);
 }
 

@@ -18,11 +18,10 @@ def test_metadata_lies_between_guard_pages(native):
 def sealed_roots(library):
     """The offset of everything that the source declares as Sealed, and of the map's root."""
     sources = [path for top in ("src", "preload") for path in (ROOT / top).rglob("*.[ch]*")]
-    declared = r"constinit (?:os::)?Sealed<\w+> (\w+)\{"
+    declared = r"STICKY_SEALED (?:os::)?Sealed<[\w:]+> (?:\w+::)?(\w+)\{"
     names = [name for path in sources for name in re.findall(declared, path.read_text())]
-    names.remove("early_key")  # only an old glibc has a use for it
     symbols = run("nm", "--demangle", library).check().stdout
-    pattern = rf"^(\w+000) [bBdDuV] .*::(?:{'|'.join(names)}|map_root)$"
+    pattern = rf"^(\w+) [bBdDuV] .*::(?:{'|'.join(names)}|map_root)$"
     offsets = re.findall(pattern, symbols, re.MULTILINE)
     assert len(offsets) == len(names) + 1 > 11
     return offsets
