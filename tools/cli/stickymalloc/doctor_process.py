@@ -168,7 +168,7 @@ def inspect(pid: int, own_library: Path) -> Process:
     has_other = record is not None and record.has_other_malloc
     owner = examine(process, mappings, environment, has_other=has_other)
     if record is None:
-        values = options.explain(own_library, process.executable or "", environment).values
+        values = options.explain(process.executable or "", environment).values
         record = options.Record(values, has_other_malloc=owner is not None)
         process.options_from = "environment"
         process.caveats.append(UNREAD)

@@ -111,7 +111,7 @@ def config_file() -> Path:
     return Path(os.environ.get(CONFIG) or SYSTEM_FILE)
 
 
-def explain(_library: Path, executable: str, environment: Mapping[str, str]) -> Explanation:
+def explain(executable: str, environment: Mapping[str, str]) -> Explanation:
     """The file's lines, and the options that the executable gets in that environment."""
     file = environment.get(CONFIG) or str(SYSTEM_FILE)
     entries = reader.ask("options", file, executable, environment.get(launch.OPTIONS, ""))
@@ -133,4 +133,4 @@ def explain(_library: Path, executable: str, environment: Mapping[str, str]) -> 
 
 def mistakes_in(settings: list[str]) -> list[str]:
     variables = {CONFIG: os.devnull, launch.OPTIONS: launch.join_options(settings)}
-    return explain(Path(), "", variables).complaints
+    return explain("", variables).complaints

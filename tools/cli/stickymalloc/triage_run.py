@@ -113,7 +113,7 @@ class Runner:
 
     def is_switched_off(self) -> bool:
         program = launch.interpreter_of(launch.find_program(self._words[0])).resolve()
-        return options.explain(self._library, str(program), os.environ)[1].get("mode") == "off"
+        return options.explain(str(program), os.environ).values.get("mode") == "off"
 
     def _wait(self, child: subprocess.Popen[bytes]) -> int | None:
         try:

@@ -184,7 +184,7 @@ def execute(args: argparse.Namespace) -> int:
     program = ""
     if args.program is not None:
         program = str(launch.interpreter_of(launch.find_program(args.program)).resolve())
-    lines, values, _, table = options.explain(args.library, program, {options.CONFIG: str(file)})
+    lines, values, _, table = options.explain(program, {options.CONFIG: str(file)})
     lines = list(map(with_plain_key, lines))
     trials = {line.text for line in lines if line.text.startswith(("mode=", "policy="))}
     if len(trials) > MOST_TRIALS:

@@ -105,7 +105,7 @@ def process_facts(process: Process) -> Iterable[tuple[str, str]]:
 
 def library_facts(library: Path, mode: Outcome, alias: Outcome) -> dict[str, str]:
     try:
-        lines, values, *_ = options.explain(library, os.path.realpath(sys.executable), os.environ)
+        lines, values, *_ = options.explain(os.path.realpath(sys.executable), os.environ)
     except CommandError:
         lines, values = [], {}
     file = options.config_file()
