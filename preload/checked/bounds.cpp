@@ -12,17 +12,6 @@ namespace {
 
 using report::Kind;
 
-STICKY_NOINLINE size_t room_in_general(uintptr_t pointer, size_t wanted, Access access) {
-  if (!checks_are_on()) return kUnbounded;
-  const size_t bytes = heap::remaining(pointer);
-  if (bytes == heap::kNotOurs) return runtime::room_in_global(pointer).value_or(kUnbounded);
-  if (wanted != 0) heap::log_if_tolerated(pointer, 0, access, nullptr);
-  if (!access::in_use()) return bytes;
-  const size_t asked = std::min(bytes, wanted);
-  const size_t permitted = access::permitted(pointer, asked, access == Access::write);
-  return permitted < asked ? permitted : bytes;
-}
-
 Kind underflow_of(report::Storage storage) {
   if (storage == report::Storage::heap) return Kind::heap_underflow;
   return storage == report::Storage::stack ? Kind::stack_buffer_underflow : Kind::global_underflow;
@@ -64,17 +53,23 @@ STICKY_NOINLINE size_t check_in_general(const void* pointer, size_t size, Access
 
 }  // namespace
 
+size_t room_in_general(uintptr_t pointer, size_t wanted, Access access) {
+  if (!checks_are_on()) return kUnbounded;
+  const size_t bytes = heap::remaining(pointer);
+  if (bytes == heap::kNotOurs) return runtime::room_in_global(pointer).value_or(kUnbounded);
+  if (wanted != 0) heap::log_if_tolerated(pointer, 0, access, nullptr);
+  if (!access::in_use()) return bytes;
+  const size_t asked = std::min(bytes, wanted);
+  const size_t permitted = access::permitted(pointer, asked, access == Access::write);
+  return permitted < asked ? permitted : bytes;
+}
+
 size_t room(const void* pointer, size_t wanted, Access access) {
-  const uintptr_t address = address_of(pointer);
-  const size_t bytes = STICKY_UNLIKELY(must_detour()) ? 0 : heap::remaining_if_simple(address);
-  const bool is_known =
-      bytes != 0 && (bytes != heap::kNotOurs || !runtime::may_touch_globals(address, 1));
-  return STICKY_LIKELY(is_known) ? bytes : room_in_general(address, wanted, access);
+  return inline_room(pointer, wanted, access);
 }
 
 size_t check(const void* pointer, size_t size, Access access, const char* call) {
-  if (STICKY_LIKELY(!must_detour()) && STICKY_LIKELY(plainly_fits(pointer, size))) return size;
-  return check_in_general(pointer, size, access, call);
+  return is_plain(size, pointer) ? size : check_in_general(pointer, size, access, call);
 }
 
 void report_excess(const void* pointer, size_t size, Access access, const char* call) {

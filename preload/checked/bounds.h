@@ -39,6 +39,12 @@ STICKY_INLINE bool plainly_fits(const void* pointer, size_t size) {
   return span == nullptr ? stays_foreign(address, size) : heap::has_room(*span, address, size);
 }
 
+// For the quick forms: whether a call may go straight on to libc with `size` bytes at each pointer.
+template <typename... Pointer>
+STICKY_INLINE bool is_plain(size_t size, Pointer... pointers) {
+  return STICKY_LIKELY(!must_detour()) && (STICKY_LIKELY(plainly_fits(pointers, size)) && ...);
+}
+
 // Whether a range has been shared, and there is no other reason for a detour.
 STICKY_INLINE bool only_permissions_detour() {
   using enum config::Detour;
@@ -53,8 +59,18 @@ STICKY_INLINE bool is_plainly_permitted(const void* pointer, size_t size, Access
          access::plainly_allowed(address, size, access == Access::write);
 }
 
-// The bytes that may be accessed at `pointer`. Only the first `wanted` are vouched for.
+size_t room_in_general(uintptr_t pointer, size_t wanted, Access access);
+
+// The bytes that may be accessed at `pointer`. Only the first `wanted` are vouched for. The inline
+// form takes half a KiB of code, and is for the few calls that programs make all the time.
 size_t room(const void* pointer, size_t wanted, Access access);
+STICKY_INLINE size_t inline_room(const void* pointer, size_t wanted, Access access) {
+  const uintptr_t address = address_of(pointer);
+  const size_t bytes = STICKY_UNLIKELY(must_detour()) ? 0 : heap::remaining_if_simple(address);
+  const bool is_known =
+      bytes != 0 && (bytes != heap::kNotOurs || !runtime::may_touch_globals(address, 1));
+  return STICKY_LIKELY(is_known) ? bytes : room_in_general(address, wanted, access);
+}
 
 // Checks an access of exactly `size` bytes. Returns how many of them the call may go on with.
 size_t check(const void* pointer, size_t size, Access access, const char* call);
@@ -73,9 +89,9 @@ constexpr size_t bytes_of(size_t count) {
 
 // room and check, counted in characters.
 
-template <typename Char>
+template <auto Room = room, typename Char>
 STICKY_INLINE size_t room_for(const Char* pointer, size_t wanted, Access access) {
-  const size_t bytes = room(pointer, bytes_of<Char>(wanted), access);
+  const size_t bytes = Room(pointer, bytes_of<Char>(wanted), access);
   return bytes == kUnbounded ? kUnbounded : bytes / sizeof(Char);
 }
 

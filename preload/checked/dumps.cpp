@@ -3,7 +3,6 @@
 #include <csignal>
 
 #include "access/access.h"
-#include "access/range_map.h"
 #include "bounds.h"
 #include "os/syscall.h"
 #include "report/kernel_action.h"
@@ -15,13 +14,8 @@ namespace {
 
 using access::Range;
 
-// What a dump takes for a page, on any system.
-constexpr size_t kPage = 4 * kKiB;
 // A dump may send so many bytes of a page to learn whether it can be read.
 constexpr size_t kLongestProbe = sizeof(long);
-
-// The last piece of this thread's dump, untagged.
-STICKY_TLS Range last_piece;
 
 // Checkpointers leave out pages that hold nothing. Guard bytes are not zero, so no such page lies
 // right in front of an object in a slab.
@@ -68,12 +62,14 @@ bool is_in_crash_handler() {
 // For output that is not inside one live object.
 STICKY_COLD bool begins_dump(uintptr_t pointer, size_t size) {
   heap::Object object;
-  if (!runtime::find_object(pointer, object)) return true;
+  const bool is_found = runtime::find_object(pointer, object);
   const size_t offset = tag::untagged(pointer) - tag::untagged(object.start);
-  if (offset >= std::max<size_t>(object.size, 1)) return true;
-  if (pointer % kPage != 0) return false;
-  if (runtime::is_crashing() || is_in_crash_handler()) return true;
-  if (object.storage != report::Storage::heap) return false;
+  const bool is_in_guard = !is_found || offset >= std::max<size_t>(object.size, 1);
+  const bool is_on_border = pointer % kPage == 0;
+  if (is_in_guard && is_on_border) return true;
+  if ((is_in_guard || is_on_border) && (runtime::is_crashing() || is_in_crash_handler()))
+    return true;
+  if (!is_on_border || object.storage != report::Storage::heap) return false;
   if (!object.freed && heap::tags_agree(pointer, object)) return false;
   // A stale pointer leads to an object's start, but a mapping begins there only for a large one.
   return offset != 0 || size <= kLongestProbe ||
@@ -82,7 +78,7 @@ STICKY_COLD bool begins_dump(uintptr_t pointer, size_t size) {
 
 }  // namespace
 
-bool follow_dump(uintptr_t pointer, size_t size, size_t allowed) {
+bool follow_possible_dump(uintptr_t pointer, size_t size, size_t allowed) {
   const Range piece{tag::untagged(pointer), tag::untagged(pointer) + size};
   // Output from the program's own mapping may run on into the heap's.
   const bool is_dump = allowed == kUnbounded

@@ -1,13 +1,12 @@
 // Finds out where each gate leads, and which functions complete ours.
 #include "gate.h"
 
-#include <dlfcn.h>
-
 #include <span>
 
 #include "bounds.h"
 #include "os/libc.h"
-#include "os/process.h"
+#include "os/loaded_file.h"
+#include "os/syscall.h"
 #include "runtime/startup.h"
 #include "stand_ins.h"
 
@@ -31,51 +30,6 @@ void*& destination_of(const Gate& gate, uintptr_t distance) {
   return *pointer_to<void*>(address_of(&gate) + distance);
 }
 
-// Collects what other modules than libc define, in the order in which the loader searches them.
-class Search {
- public:
-  // A preload stands in for libc's function, so it takes the same arguments and can complete ours.
-  void add(const Gate& gate, void* function, bool is_preload) {
-    const Completion completion = gate.name().completion;
-    if (completion == Completion::next && gate.next() != nullptr) return;
-    if (distance_ != 0 && destination_of(gate, distance_) != gate.own()) return;
-    if (is_preload && completion == Completion::next) {
-      gate.next() = function;
-      return;
-    }
-    if (distance_ == 0) map_destinations();
-    destination_of(gate, distance_) = function;
-    keeps_quick_forms_ &= !gate.name().has_quick_form;
-  }
-
-  void finish() const {
-    const uintptr_t table = address_of(first_gate) + distance_;
-    if (distance_ != 0) (void)os::protect(table, table_size(), os::Protection::read);
-    store_release(routing.to_destinations, distance_);
-    store_release(routing.all_ours, distance_ == 0);
-    routing.seal();
-    if (keeps_quick_forms_) config::remove_libc_detour(config::Detour::libc_unknown);
-  }
-
- private:
-  static size_t table_size() { return align_up(gates().size_bytes(), os::page_size()); }
-
-  void map_destinations() {
-    const uintptr_t table = os::map(table_size(), os::Protection::read_write);
-    if (table == 0) os::give_up("there is no memory for the table of libc's functions");
-    distance_ = table - address_of(first_gate);
-    for (const Gate& gate : gates()) destination_of(gate, distance_) = gate.own();
-  }
-
-  uintptr_t distance_ = 0;
-  bool keeps_quick_forms_ = true;
-};
-
-std::string_view file_name(std::string_view path) {
-  path.remove_prefix(path.rfind('/') + 1);
-  return path;
-}
-
 // Before glibc 2.38, what stands in for a C23 call: it lacks only the prefix 0b.
 void* older_form(std::string_view name) {
   if (!name.starts_with("__isoc23_")) return nullptr;
@@ -86,69 +40,68 @@ void* older_form(std::string_view name) {
   return os::libc_symbol(older.c_str());
 }
 
-#ifdef STICKY_LIBC_GLIBC
-
-// No module in front has asked for a preload. Before 2.34, libpthread wraps libc's calls like one.
-bool is_preload(const link_map& module) {
-  if (file_name(module.l_name) == "libpthread.so.0") return true;
-  for (const link_map* user = os::first_module(); user != &module; user = user->l_next) {
-    const os::SymbolTable table(*user);
-    for (const Elf64_Dyn* entry = user->l_ld; entry != nullptr && entry->d_tag != DT_NULL;
-         entry++) {
-      if (entry->d_tag != DT_NEEDED) continue;
-      const char* const needed = table.name({.st_name = static_cast<uint32_t>(entry->d_un.d_val)});
-      if (file_name(needed) == file_name(module.l_name)) return false;
-    }
-  }
-  return true;
-}
-
-void search_modules(Search& search) {
-  const auto find = [](const os::SymbolTable& table, const Gate& gate) {
-    const Elf64_Sym* const symbol = table.find(gate.name().text, gate.name().hash);
-    return symbol != nullptr ? table.address(*symbol) : nullptr;
-  };
-  const os::SymbolTable libc(*os::libc_module());
-  const link_map* module = os::own_module_before_libc();
-  for (bool is_behind_libc = false; module != nullptr && (module = module->l_next) != nullptr;) {
-    is_behind_libc |= module == os::libc_module();
-    if (module == os::libc_module()) continue;
-    const os::SymbolTable table(*module);
-    std::optional<bool> preloaded;
+// Goes through the files in the order in which the loader searches them.
+class Search {
+ public:
+  void visit(const os::LoadedFile& file) {
+    const bool is_libc = file.address("abort") == libc_landmark_;
     for (const Gate& gate : gates()) {
-      void* const function = find(table, gate);
-      if (function == nullptr || (is_behind_libc && find(libc, gate) != nullptr)) continue;
-      if (!preloaded) preloaded = !is_behind_libc && is_preload(*module);
-      search.add(gate, function, *preloaded);
+      if (is_libc ? !gate.lacks_next() : !is_behind_us_ || gate.has_next()) continue;
+      const Elf64_Sym* const symbol = file.find(gate.name().text, gate.name().hash);
+      if (symbol == nullptr) continue;
+      if (is_libc || completes_ours(file, gate)) {
+        gate.next() = file.address(*symbol);
+      } else if (!is_behind_libc_ || os::libc_symbol(gate.name().text) == nullptr) {
+        give_way(gate, file.address(*symbol));
+      }
     }
+    is_behind_libc_ |= is_libc;
+    is_behind_us_ |= file.is_ours() && !is_behind_libc_;
   }
-  for (const Gate& gate : gates()) {
-    if (gate.name().completion == Completion::other_name || gate.next() != nullptr) continue;
-    void* const function = find(libc, gate);
-    gate.next() = function != nullptr ? function : older_form(gate.name().text);
+
+  void finish() const {
+    for (const Gate& gate : gates()) {
+      if (gate.lacks_next()) gate.next() = older_form(gate.name().text);
+    }
+    if (distance_ != 0) os::seal_root(address_of(first_gate) + distance_, table_size());
+    store_release(routing.to_destinations, distance_);
+    store_release(routing.all_ours, distance_ == 0);
+    if (keeps_quick_forms_) config::remove_libc_detour(config::Detour::libc_unknown);
   }
+
+ private:
+  static size_t table_size() { return align_up(gates().size_bytes(), os::page_size()); }
+
+  // A preload stands in for libc's function, so it takes the same arguments. Before glibc 2.34,
+  // libpthread does so too.
+  [[nodiscard]] bool completes_ours(const os::LoadedFile& file, const Gate& gate) const {
+    return !is_behind_libc_ && gate.name().completion == Completion::next &&
+           (file.is_preload() || file.defines("_pthread_cleanup_push"));
+  }
+
+  void give_way(const Gate& gate, void* function) {
+    if (distance_ == 0) {
+      const uintptr_t table = os::map(table_size(), os::Protection::read_write);
+      if (table == 0) os::give_up("there is no memory for the table of libc's functions");
+      distance_ = table - address_of(first_gate);
+      for (const Gate& each : gates()) destination_of(each, distance_) = each.own();
+    }
+    if (destination_of(gate, distance_) == gate.own()) destination_of(gate, distance_) = function;
+    keeps_quick_forms_ &= !gate.name().has_quick_form;
+  }
+
+  const void* libc_landmark_ = os::libc_symbol("abort");
+  bool is_behind_us_ = false;
+  bool is_behind_libc_ = false;
+  bool keeps_quick_forms_ = true;
+  uintptr_t distance_ = 0;
+};
+
+bool search_has_ended() {
+  return load_acquire(routing.all_ours) || load_acquire(routing.to_destinations) != 0;
 }
 
-#else
-
-void search_modules(Search& search) {
-  const char* const preloads = os::environment("LD_PRELOAD");
-  for (const Gate& gate : gates()) {
-    void* const first = os::hidden_symbol(gate.name().text);
-    void* const libc = os::libc_symbol(gate.name().text);
-    if (Dl_info module{}; first != libc && dladdr(first, &module) != 0) {
-      search.add(gate, first,
-                 preloads != nullptr && std::string_view(preloads).find(
-                                            file_name(module.dli_fname)) != std::string_view::npos);
-    }
-    if (gate.name().completion == Completion::other_name || gate.next() != nullptr) continue;
-    gate.next() = libc != nullptr ? libc : older_form(gate.name().text);
-  }
-}
-
-#endif
-
-// Only the first caller searches. Nobody waits for it, since it may be this very thread.
+// Only the first caller searches. No call waits for it, since it may be this very thread.
 STICKY_NOINLINE void search_once() {
   static constinit bool begun = false;
   if (__atomic_exchange_n(&begun, true, __ATOMIC_RELAXED)) return;
@@ -156,13 +109,14 @@ STICKY_NOINLINE void search_once() {
     if (gate.name().completion == Completion::libc) gate.next() = nullptr;  // it may be a stand-in
   }
   Search search;
-  search_modules(search);
+  os::any_file([&](const os::LoadedFile& file) { return search.visit(file), false; });
   search.finish();
 }
 
 // Now and not at the first call, which may be in a signal handler or a sandbox.
 __attribute__((constructor)) void start_libc_checks() {
   search_once();
+  while (!search_has_ended()) os::sys(SYS_sched_yield);  // its results are about to be sealed
   runtime::ensure_started();
   if (!checks_are_on()) config::add_libc_detour(config::Detour::checks_off);
   if (config::options.strict()) config::add_libc_detour(config::Detour::readers);
@@ -185,9 +139,8 @@ extern "C" STICKY_HIDDEN __attribute__((used)) void* sticky_route_early(const Ga
     return gate.own();
   }
   search_once();
-  if (load_acquire(routing.all_ours)) return gate.own();
-  if (const uintptr_t distance = load_acquire(routing.to_destinations))
-    return destination_of(gate, distance);
+  if (search_has_ended())
+    return routing.all_ours ? gate.own() : destination_of(gate, routing.to_destinations);
   // The search itself makes basic calls, so those must not start another.
   if (gate.name().completion == Completion::libc) return stand_in(gate.name().hash);
   void* const hidden = os::hidden_symbol(gate.name().text);

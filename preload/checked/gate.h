@@ -31,8 +31,10 @@ struct CallName {
 struct alignas(16) Gate {
   [[nodiscard]] const CallName& name() const { return *at<const CallName>(name_offset); }
   [[nodiscard]] void* own() const { return at<void>(own_offset); }
-  // Not for Completion::other_name.
+  // Completion::other_name has no such pointer, and its offset is 0.
   [[nodiscard]] void*& next() const { return *at<void*>(next_offset); }
+  [[nodiscard]] bool has_next() const { return next_offset != 0 && next() != nullptr; }
+  [[nodiscard]] bool lacks_next() const { return next_offset != 0 && next() == nullptr; }
 
   template <typename T>
   [[nodiscard]] T* at(int32_t offset) const {

@@ -45,12 +45,6 @@ STICKY_NOINLINE void* fill(void* to, int value, size_t size, size_t capacity, co
   return next_memset(to, value, allowed);
 }
 
-// Whether a quick form may go straight on to libc.
-template <typename... Pointer>
-STICKY_INLINE bool is_plain(size_t size, Pointer... pointers) {
-  return STICKY_LIKELY(!must_detour()) && (STICKY_LIKELY(plainly_fits(pointers, size)) && ...);
-}
-
 wchar_t* copy_wide(wchar_t* to, const wchar_t* from, size_t count, size_t capacity,
                    const char* call) {
   return static_cast<wchar_t*>(

@@ -15,7 +15,7 @@ namespace {
 STICKY_NOINLINE size_t sendable(const void* data, size_t size, const char* call) {
   if (size == 0) return 0;
   const uintptr_t start = address_of(data);
-  const size_t allowed = room(data, size, Access::read);
+  const size_t allowed = inline_room(data, size, Access::read);
   if (size > allowed && access::in_use() && !access::check_range(start, size, false, call))
     return allowed;
   if (follow_dump(start, size, allowed) || STICKY_LIKELY(size <= allowed)) return size;
@@ -52,6 +52,7 @@ STICKY_NOINLINE ssize_t send_bytes(const char* call, void* data, size_t size,
                                    TransferBytes transfer) {
   const iovec part{data, sendable(data, size, call)};
   if (part.iov_len == 0 && size != 0) return refuse<ssize_t>();
+  if (is_direct(data, part.iov_len)) return transfer(data, part.iov_len);
   return transfer_parts(&part, 1, Access::read,
                         [=](const iovec* one) { return transfer(one->iov_base, one->iov_len); });
 }

@@ -53,8 +53,9 @@ const Item* find_item(const Item* items, int item, size_t count, Libc libc, cons
 template <typename Char, typename Within>
 STICKY_NOINLINE int compare(const Char* first, const Char* second, size_t bound, Within within,
                             const char* call) {
-  const size_t first_room = room_for(first, bound, Access::read);
-  const size_t allowed = std::min({first_room, room_for(second, bound, Access::read), bound});
+  const size_t first_room = room_for<inline_room>(first, bound, Access::read);
+  const size_t allowed =
+      std::min({first_room, room_for<inline_room>(second, bound, Access::read), bound});
   const int result = within(first, second, allowed);
   if (result != 0 || allowed == bound || length_within(first, allowed) < allowed) return result;
   const bool first_ends = first_room == allowed;
@@ -66,6 +67,7 @@ STICKY_NOINLINE int compare(const Char* first, const Char* second, size_t bound,
 template <typename Item, typename Libc>
 STICKY_NOINLINE int compare_blocks(const Item* first, const Item* second, size_t count, Libc libc,
                                    const char* call) {
+  if (sizeof(Item) == 1 && is_plain(count, first, second)) return libc(first, second, count);
   const size_t allowed = std::min(check_count(first, count, Access::read, call),
                                   check_count(second, count, Access::read, call));
   const int result = libc(first, second, allowed);

@@ -29,9 +29,9 @@ STICKY_INLINE Measured measure_in_object(const Char* text, size_t allowed, const
 }
 
 // Measures a string of which a call reads at most `bound` characters.
-template <typename Char>
+template <auto Room = room, typename Char>
 STICKY_INLINE Measured measure(const Char* text, size_t bound, const char* call) {
-  const size_t allowed = room_for(text, bound, Access::read);
+  const size_t allowed = room_for<Room>(text, bound, Access::read);
   if (bound <= allowed) return {length_within(text, bound), true};
   return measure_in_object(text, allowed, call);
 }

@@ -20,7 +20,11 @@ Char* put(Char* to, const Char* from, size_t length, size_t capacity, const char
 
 template <typename Char>
 STICKY_NOINLINE Char* copy(Char* to, const Char* from, size_t capacity, const char* call) {
-  return put(to, from, measure(from, kUnbounded, call).length, capacity, call);
+  const auto [length, in_bounds] = measure<inline_room>(from, kUnbounded, call);
+  const size_t size = (length + 1) * sizeof(Char);
+  if (STICKY_LIKELY(in_bounds && length < capacity) && is_plain(size, to))
+    return static_cast<Char*>(next_memmove(to, from, size)) + length;
+  return put(to, from, length, capacity, call);
 }
 
 // Always writes `count` characters. Returns the end of the text.

@@ -160,7 +160,8 @@ bool begin_step(ucontext_t& context, uintptr_t /*address*/) {
     rewind_bulk(arm64::BulkOperation(instruction), context);
   const Range stub = arm64::stub_for(pointer_to<uint32_t>(context.uc_mcontext.pc));
   if (stub.empty()) return false;
-  step = {stub, context.uc_mcontext.pc, std::exchange(signal_mask_of(context), kQuietMask)};
+  step = {stub, context.uc_mcontext.pc,
+          std::exchange(report::mask_on_return(&context), kQuietMask)};
   context.uc_mcontext.pc = stub.start;
   // The instruction may have been the target of a branch, which the stub must not seem to be.
   constexpr uint64_t kBranchType = 3 << 10;
@@ -182,7 +183,7 @@ bool continue_step(const siginfo_t& info, ucontext_t& context) {
   context.uc_mcontext.pc =
       step.original_pc + (finished ? offset : arm64::original_offset(step.stub, pc));
   context.uc_mcontext.pstate &= ~kChecksOffBit;
-  signal_mask_of(context) = step.signal_mask;
+  report::mask_on_return(&context) = step.signal_mask;
   step.stub = {};
   return finished;
 }

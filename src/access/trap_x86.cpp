@@ -171,7 +171,7 @@ void end_step(ucontext_t& context) {
   }
   if (key != kNoKey) *key_rights_of(context) |= key_denial();
   close_opened_pages();
-  signal_mask_of(context) = step.signal_mask;
+  report::mask_on_return(&context) = step.signal_mask;
   step.running_at = 0;
 }
 
@@ -228,7 +228,7 @@ bool begin_step(ucontext_t& context, uintptr_t address) {
   greg_t* saved = context.uc_mcontext.gregs;
   const x86::Operand operand = operand_of(context);
   step.original_pc = step.running_at = static_cast<uintptr_t>(saved[REG_RIP]);
-  step.signal_mask = std::exchange(signal_mask_of(context), kQuietMask);
+  step.signal_mask = std::exchange(report::mask_on_return(&context), kQuietMask);
   if (const uint64_t elements = stub_elements(operand, context)) {
     const size_t stub =
         (operand.string == StringOperation::move ? 0 : 4) + std::countr_zero(operand.size);

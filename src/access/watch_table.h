@@ -36,9 +36,4 @@ constexpr uint64_t kQuietMask =
     ~(report::signal_bit(SIGSEGV) | report::signal_bit(SIGTRAP) | report::signal_bit(SIGBUS) |
       report::signal_bit(SIGFPE) | report::signal_bit(SIGILL) | report::signal_bit(SIGSYS));
 
-// Of the thread that `context` resumes. The kernel's mask is the first word of libc's.
-inline uint64_t& signal_mask_of(ucontext_t& context) {
-  return *reinterpret_cast<uint64_t*>(&context.uc_sigmask);
-}
-
 }  // namespace sticky::access

@@ -39,6 +39,8 @@ int main(int argc, char** argv) {
   if (IS("wide-before-error")) swprintf(malloc(2 * sizeof(wchar_t)), 99, L"abcd%2147483648d", 1);
   if (IS("long-self-append")) sprintf(strcpy(raw, "abc"), "%s%d", raw, 10);
   if (IS("start-of-page")) write(ends[1], aligned_alloc(4096, 24), 128);
+  if (IS("send-from-behind")) write(ends[1], raw + 5, 100);
+  if (IS("send-from-before")) write(ends[1], raw - 1, 3);
   if (IS("byte-ff-first-beyond")) strftime(raw, 99, "abcde\xff\xff", &(struct tm){0});
   if (IS("many-messages")) {
     recvmmsg(ends[0], &(struct mmsghdr){{NULL, 0, &(struct iovec){raw, 99}, 1}}, 1, 0, NULL);

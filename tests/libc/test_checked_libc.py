@@ -133,6 +133,8 @@ def test_libc_checks_0_leaves_the_finding_to_free(native: Target, name: str) -> 
         ("wide-before-error", "heap-overflow", "swprintf"),
         ("long-self-append", "heap-overflow", "sprintf"),
         ("start-of-page", "heap-overflow", "write"),
+        ("send-from-behind", "heap-overflow", "write"),
+        ("send-from-before", "heap-underflow", "write"),
         ("byte-ff-first-beyond", "heap-overflow", "strftime"),
         ("many-messages", "heap-overflow", "recvmmsg"),
         ("sender", "heap-overflow", "recvfrom"),
