@@ -30,6 +30,7 @@ def test_native(native, name, tmp_path):
     assert expected
     assert output("default") == expected
     assert output("alias", options="mode=alias") == expected
+    assert output("sweep", options="sweep=1") == expected
 
 
 @pytest.mark.parametrize("options", ["mte_check=sync", "mte_check=async:neighbours=2"])

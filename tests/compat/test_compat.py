@@ -50,6 +50,15 @@ def test_strict(native, case):
 
 
 @pytest.mark.parametrize("case", ALL_CASES, ids=str)
+def test_sweep(native, case):
+    result = case.start(native, "sweep=1").check()
+    assert "case-done" in result.stderr
+    may_say = case.name.startswith(("rlimit", "oom", "seccomp"))
+    assert len(result.messages) <= may_say, result
+    assert all(message.startswith("warning: sweep=1 ") for message in result.messages), result
+
+
+@pytest.mark.parametrize("case", ALL_CASES, ids=str)
 def test_other_glibc(other_glibc, case):
     case.assert_passes(other_glibc, None)
 

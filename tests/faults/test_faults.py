@@ -82,8 +82,12 @@ def own_calls(machine: Machine, scenario: str) -> range:
 def assert_no_leak(after: Round, before: Round, result: Result):
     slack = ISOLATED_SLACK_KIB if "isolated" in result.command else SLACK_KIB
     assert after.allocated_bytes <= before.allocated_bytes, f"objects leak: {result}"
-    assert after.address_space_kib <= before.address_space_kib + slack, f"addresses leak, from {before}: {result}"
-    assert after.memory_kib <= before.memory_kib + SLACK_KIB, f"memory leaks, from {before}: {result}"
+    assert after.address_space_kib <= before.address_space_kib + slack, (
+        f"addresses leak, from {before}: {result}"
+    )
+    assert after.memory_kib <= before.memory_kib + SLACK_KIB, (
+        f"memory leaks, from {before}: {result}"
+    )
 
 
 @pytest.fixture(params=[f"{mode}-{kernel}" for mode in MODES for kernel in ("real", "old")])

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from support import Target
 
 # They spend most of their time asleep, so all run at once.
@@ -16,14 +18,14 @@ GROUPS = [
 ]
 
 
-def outcomes(native: Target, folder: Path, tests: list[str], preload: bool) -> dict[str, str]:
-    """What became of each test case. Python's own allocator is off, so that ours does the work."""
+def outcomes(native: Target, folder: Path, tests: list[str], options: str | None) -> dict[str, str]:
+    """What became of each test case. Without options it runs on glibc."""
     folder.mkdir(exist_ok=True)
     record = folder / f"{tests[0]}.xml"
     command = ["/usr/bin/python3", "-m", "test", "-u", "none", "--tempdir", str(folder)]
     command += ["--junit-xml", str(record), *tests]
-    env = {"PYTHONMALLOC": "malloc", "TMPDIR": str(folder)}
-    options = "hardening=strict"  # every check of the default, and the readers
+    env = {"PYTHONMALLOC": "malloc", "TMPDIR": str(folder)}  # so that ours does the work
+    preload = options is not None
     result = native.run(
         *command, options=options, preload=preload, env=env, cwd=folder, timeout=900
     )
@@ -36,9 +38,11 @@ def outcomes(native: Target, folder: Path, tests: list[str], preload: bool) -> d
     return found
 
 
-def test_same_results_as_on_glibc(native: Target, tmp_path: Path) -> None:
+# Strict has every check of the default, and the readers.
+@pytest.mark.parametrize("options", ["hardening=strict", "sweep=1"])
+def test_same_results_as_on_glibc(native: Target, tmp_path: Path, options: str) -> None:
     def run_group(tests: list[str]) -> dict[str, str]:
-        return outcomes(native, tmp_path / "ours", tests, preload=True)
+        return outcomes(native, tmp_path / "ours", tests, options)
 
     with ThreadPoolExecutor(len(GROUPS)) as pool:
         results = list(pool.map(run_group, GROUPS))
@@ -50,5 +54,5 @@ def test_same_results_as_on_glibc(native: Target, tmp_path: Path) -> None:
         if not others:
             continue
         selection = [word for name in others for word in ("-m", name)]
-        on_glibc = outcomes(native, tmp_path / "glibc", [*tests, *selection], preload=False)
+        on_glibc = outcomes(native, tmp_path / "glibc", [*tests, *selection], None)
         assert others == {name: on_glibc.get(name) for name in others}
