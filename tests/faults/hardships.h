@@ -79,6 +79,7 @@ struct Alteration {
     if (kind == read_only) mprotect(pages, size, PROT_READ);
     if (kind == file) {
       const int program = open("/proc/self/exe", O_RDONLY);
+      // NOLINTNEXTLINE(bugprone-unused-return-value)
       (void)mmap(pages, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, program, 0);
       close(program);
     }
