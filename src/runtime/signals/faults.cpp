@@ -107,14 +107,12 @@ STICKY_NOINLINE bool explain(const siginfo_t& info, void* context) {
   return isolate::survive_fault(fault) || end_with_report(fault, context);
 }
 
-// Whether the processor has refused an address that no process can have. x86-64 gives no address
-// then, and raises SIGBUS if it was in rbp. arm64 raises SIGBUS if it is misaligned as well.
+// Whether the processor may have refused an address that no process can have. x86-64 and emulators
+// give no address then. The signal is SIGBUS if the address was in rbp, or on arm64 is misaligned.
 bool is_for_no_address(const siginfo_t& info) {
-#if defined(__x86_64__)
-  return info.si_code == SI_KERNEL;
-#else
-  return is_precise_fault(info) && (tag::untagged(address_of(info.si_addr)) >> 52) != 0;
-#endif
+  const uintptr_t address = tag::untagged(address_of(info.si_addr));
+  return info.si_code == SI_KERNEL ||
+         (is_precise_fault(info) && (address == 0 || (address >> 52) != 0));
 }
 
 STICKY_NOINLINE bool explain_wiped_pointer(const siginfo_t& info, void* context) {
