@@ -128,7 +128,6 @@ bool may_go_on(const heap::Object& object, report::Access access) {
 size_t start() {
   const bool has_policy = options.policy[0] != '\0';
   if (has_policy) load_rules(options.policy);
-  rules.seal();
   if (!rules.all.empty()) start_matching();
   return rules.own_tags;
 }

@@ -14,6 +14,12 @@ std::string_view before(std::string_view text, size_t end) {
   return {text.data(), std::min(end, text.size())};
 }
 
+// Without a version, or the suffix of a part that the compiler has split off.
+std::string_view stem_of(std::string_view name) {
+  const auto ends_stem = [](char letter) { return letter == '.' || letter == '@'; };
+  return {name.begin(), std::ranges::find_if(name, ends_stem)};
+}
+
 bool take(std::string_view& text, std::string_view prefix) {
   if (!config::begins(text, prefix)) return false;
   text.remove_prefix(prefix.size());
@@ -101,7 +107,7 @@ bool is_file_of(const report::Module& module, const Image& image, const Elf64_Eh
 }  // namespace
 
 bool names_symbol(std::string_view wanted, std::string_view symbol) {
-  if (wanted == symbol || wanted == before(symbol, symbol.find_first_of(".@"))) return true;
+  if (wanted == symbol || wanted == stem_of(symbol)) return true;
   MangledName name(symbol);
   do {
     const std::string_view identifier = name.next();
@@ -110,18 +116,16 @@ bool names_symbol(std::string_view wanted, std::string_view symbol) {
   return wanted.empty() && name.at_end();
 }
 
-uint64_t key_of_wanted(std::string_view wanted) {
-  return report::hash_of(before(wanted, wanted.find_first_of(".@")));
-}
+uint64_t key_of_wanted(std::string_view wanted) { return report::hash_of(stem_of(wanted)); }
 
 std::array<uint64_t, 2> keys_of_symbol(std::string_view symbol) {
   uint64_t key = 0;
   MangledName name(symbol);
   for (std::string_view part = name.next(); !part.empty(); part = name.next()) {
     if (key != 0) key = report::hash_of(std::string_view("::"), key);
-    const size_t end = part.find_first_of(".@");
-    key = report::hash_of(before(part, end), key);
-    if (end != std::string_view::npos) break;
+    const std::string_view stem = stem_of(part);
+    key = report::hash_of(stem, key);
+    if (stem.size() != part.size()) break;
   }
   return {key_of_wanted(symbol), key};
 }

@@ -120,7 +120,6 @@ void find_system_crash_handlers() {
   (void)system_handlers.on_abort.read(SIGABRT);
   (void)system_handlers.on_fault.read(SIGSEGV);
 #endif
-  system_handlers.seal();
 }
 
 void watch_exit() {

@@ -188,7 +188,6 @@ void die_on_return(int signal, void* context) {
 
 void install_fault_handler() {
   secret.value = os::random();
-  secret.seal();
   start_hiding(SIGSEGV);
   start_hiding(SIGBUS);
   expect_late_faults();
