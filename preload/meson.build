@@ -36,20 +36,30 @@ catch_library = static_library(
   'cxx_catch',
   'cxx_catch.cpp',
   cpp_args: library_args + '-fexceptions',
-  include_directories: library_includes,
-  gnu_symbol_visibility: 'inlineshidden',
-  pic: true,
+  kwargs: library_settings,
 )
 
+cold_sources = []
+hot_sources = []
+foreach source : preload_sources
+  folder = fs.name(fs.parent(source))
+  if folder in cold_code or folder / fs.stem(source) in cold_code
+    cold_sources += source
+  else
+    hot_sources += source
+  endif
+endforeach
 preload_library = static_library(
   'stickypreload',
-  preload_sources,
-  link_whole: catch_library,
+  hot_sources,
+  link_whole: [
+    catch_library,
+    static_library('cold_preload', cold_sources, cpp_args: cold_args, kwargs: library_settings),
+  ],
   cpp_args: library_args,
-  include_directories: library_includes,
-  gnu_symbol_visibility: 'inlineshidden',
-  pic: true,
+  kwargs: library_settings,
 )
+seal_library = static_library('seal', 'seal.cpp', cpp_args: library_args, kwargs: library_settings)
 
 library_link_args = [
   '-Wl,--version-script=' + (meson.current_build_dir() / 'exports.map'),
@@ -68,7 +78,7 @@ endif
 
 stickymalloc_library = shared_library(
   'stickymalloc',
-  link_whole: [preload_library, core_library],
+  link_whole: [preload_library, core_library, seal_library],  # the seal must come last
   link_language: 'c',
   link_args: library_link_args,
   link_depends: version_script,

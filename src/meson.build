@@ -39,15 +39,46 @@ heap_sources = core_sources  # the layers so far, which stand alone
 subdir('isolate')
 subdir('access')
 subdir('runtime')
-core_sources += files('runtime/seal.cpp')  # this must be the last that is linked
 
+# Code that runs once, seldom, or beside a system call is built for size, and so also lies apart
+# from the rest. A name is that of a folder, or of a file in it without its ending.
+cold_code = [
+  'config',
+  'os/libc_claim', 'os/loaded_file', 'os/other_malloc', 'os/syslog', 'os/text',
+  'report/census', 'report/details', 'report/ending', 'report/escape', 'report/json_form',
+  'report/report', 'report/report_dir', 'report/summary', 'report/symbolizer', 'report/text_form',
+  'heap/diagnose', 'heap/fork', 'heap/inspect',
+  'isolate/rules', 'isolate/symbols', 'isolate/targets',
+  'access/buffer_lock', 'access/debug_registers', 'access/pattern_pages', 'access/watch',
+  'runtime/at_exit', 'runtime/fork', 'runtime/mode', 'runtime/profile_file', 'runtime/startup',
+  'compiled/globals', 'compiled/modules', 'signals',
+  'checked/buffers', 'glibc/withdraw',
+  'jemalloc/controls', 'jemalloc/figures', 'jemalloc/stats_print',
+]
+cold_args = library_args + (get_option('optimization') in ['2', '3'] ? ['-Os'] : [])
+library_settings = {
+  'include_directories': library_includes,
+  'gnu_symbol_visibility': 'inlineshidden',
+  'pic': true,
+}
+
+fs = import('fs')
+cold_sources = []
+hot_sources = []
+foreach source : core_sources
+  folder = fs.name(fs.parent(source))
+  if folder in cold_code or folder / fs.stem(source) in cold_code
+    cold_sources += source
+  else
+    hot_sources += source
+  endif
+endforeach
 core_library = static_library(
   'stickycore',
-  core_sources,
+  hot_sources,
+  link_whole: static_library('cold', cold_sources, cpp_args: cold_args, kwargs: library_settings),
   cpp_args: library_args,
-  include_directories: library_includes,
-  gnu_symbol_visibility: 'inlineshidden',
-  pic: true,
+  kwargs: library_settings,
 )
 # For tests of the parts. It holds no malloc, so such a program runs on libc's.
 core_dep = declare_dependency(

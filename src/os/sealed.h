@@ -4,7 +4,7 @@
 #include "os/memory.h"
 
 // In front of the definition of a Sealed<T>. All roots share the pages of one section, which
-// runtime/seal.cpp closes after the library's other constructors.
+// preload/seal.cpp closes after the library's other constructors.
 #define STICKY_SEALED __attribute__((section("sticky_sealed"))) constinit
 
 namespace sticky::os {

@@ -6,7 +6,7 @@
 extern "C" STICKY_HIDDEN char __start_sticky_sealed[];
 extern "C" STICKY_HIDDEN char end_of_sealed_roots[];
 
-namespace sticky::runtime {
+namespace sticky::preload {
 namespace {
 
 __attribute__((constructor)) void seal_roots() {
@@ -21,4 +21,4 @@ __attribute__((constructor)) void seal_roots() {
 }
 
 }  // namespace
-}  // namespace sticky::runtime
+}  // namespace sticky::preload
