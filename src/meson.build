@@ -17,6 +17,7 @@ library_args = [
   '-DSTICKY_LIBC_' + libc.to_upper(),
 ] + cpp.get_supported_arguments(
   '-fstack-clash-protection',
+  '-fno-align-jumps',
   '-fno-tree-loop-distribute-patterns',
   '-Wno-missing-field-initializers',
 )
@@ -51,7 +52,7 @@ cold_code = [
   'isolate/rules', 'isolate/symbols', 'isolate/targets',
   'access/buffer_lock', 'access/debug_registers', 'access/pattern_pages', 'access/watch',
   'runtime/at_exit', 'runtime/fork', 'runtime/mode', 'runtime/profile_file', 'runtime/startup',
-  'compiled/globals', 'compiled/modules', 'signals',
+  'compiled/features', 'compiled/globals', 'signals',
   'checked/buffers', 'glibc/withdraw',
   'jemalloc/controls', 'jemalloc/figures', 'jemalloc/stats_print',
 ]

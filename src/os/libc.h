@@ -55,8 +55,6 @@ void load_libc_parts();
 // Finds `name` in libc itself, passing over other preloads; or null. Not for the malloc family.
 // Never calls malloc. With glibc it takes no lock either.
 void* libc_symbol(const char* name);
-// The same for several names, except that a wrapper between us and libc counts.
-void next_libc_symbols(std::span<const char* const> names, void** found);
 // For start-up: the definition that ours hides, in whatever library; or null.
 void* hidden_symbol(const char* name);
 

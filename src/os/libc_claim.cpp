@@ -1,8 +1,11 @@
 // RTLD_DEEPBIND, and dlsym with a library's handle, pass us by. They would find libc's malloc and
 // mix that heap with ours. The search stays as it is: the entries that it finds are made to point
 // at our functions. That costs a dozen private pages, so it waits for the first such lookup.
+#include <cerrno>
+
 #include "os/libc.h"
 #include "os/loaded_file.h"
+#include "os/syscall.h"
 
 namespace sticky::os {
 namespace {
@@ -18,25 +21,27 @@ constexpr char kAllocationCalls[][20] = {
 };
 // clang-format on
 
+// The files whose tables are yet to be changed. They are listed at start-up, because the loader's
+// lock may be held for ever in a child of fork, and a later file that has an allocator keeps it.
 struct Redirection {
-  // How many of the files behind us came with the program. A later one that has an allocator keeps
-  // it. 0 until start-up, and where the heap is not ours.
-  size_t file_count;
-  bool of_cxx_runtime;
+  uintptr_t own_base;
+  dl_phdr_info files[3];
+  size_t count;
 };
 STICKY_SEALED Sealed<Redirection> redirection{};
 
 constinit bool is_wanted = false;
-constinit bool is_done = false;
+enum Progress : int { kNotBegun, kBegun, kDone };
+constinit int progress = kNotBegun;
 constinit bool was_refused = false;
 
 bool is_operator(const char* name) {
   return name_starts_with(name, "_Zn") || name_starts_with(name, "_Zd");
 }
 
-void redirect(const LoadedFile& ours, const LoadedFile& other) {
+void redirect(const LoadedFile& other) {
+  const SymbolTable ours(redirection.own_base, _DYNAMIC);
   const bool is_allocator = other.is_allocator();
-  if (!is_allocator && !(redirection.of_cxx_runtime && other.defines("_Znwm"))) return;
   const bool edited = other.edit(other.all(), [&] {
     for (const Elf64_Sym& own : ours.all()) {
       const char* const name = ours.name(own);
@@ -52,13 +57,21 @@ void redirect(const LoadedFile& ours, const LoadedFile& other) {
   if (!edited) store_relaxed(was_refused, true);
 }
 
-// Threads that race do the same work in turn, under the loader's lock.
-STICKY_COLD void redirect_all() {
-  size_t place = 0;
-  for_files_behind_us([&](const LoadedFile& ours, const LoadedFile& other) {
-    if (place++ < redirection.file_count) redirect(ours, other);
-  });
-  store_release(is_done, true);
+// A thread that comes second waits, but not for ever: fork may have left the first behind.
+STICKY_COLD void redirect_listed() {
+  constexpr int kWait = 128;  // FUTEX_WAIT_PRIVATE
+  constexpr int kWake = 129;  // FUTEX_WAKE_PRIVATE
+  constexpr timespec kPatience{.tv_sec = 2};
+  if (int seen = kNotBegun; !__atomic_compare_exchange_n(&progress, &seen, kBegun, false,
+                                                         __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE)) {
+    while (load_acquire(progress) != kDone &&
+           sys(SYS_futex, &progress, kWait, kBegun, &kPatience) != -ETIMEDOUT) {
+    }
+    if (load_acquire(progress) == kDone) return;
+  }
+  for (size_t i = 0; i < redirection.count; i++) redirect(LoadedFile(redirection.files[i]));
+  store_release(progress, kDone);
+  sys(SYS_futex, &progress, kWake, INT32_MAX);
 }
 
 bool lookups_come_to_us_first() {
@@ -81,17 +94,25 @@ bool is_allocation_call(const char* name) {
 }
 
 void claim_malloc_symbols(bool cxx_runtime_too) {
+  const bool can_wait = lookups_come_to_us_first();
   size_t count = 0;
-  for_files_behind_us([&](const LoadedFile&, const LoadedFile&) { count++; });
-  redirection.of_cxx_runtime = cxx_runtime_too;
-  __atomic_store_n(&redirection.file_count, count, __ATOMIC_SEQ_CST);
-  if (__atomic_load_n(&is_wanted, __ATOMIC_SEQ_CST) || !lookups_come_to_us_first()) redirect_all();
+  for_files_behind_us([&](const LoadedFile& ours, const LoadedFile& other) {
+    redirection.own_base = ours.base();
+    if (!other.is_allocator() && !(cxx_runtime_too && other.defines("_Znwm"))) return;
+    if (can_wait && count < std::size(redirection.files)) {
+      redirection.files[count++] = other.info();
+    } else {
+      redirect(other);
+    }
+  });
+  __atomic_store_n(&redirection.count, count, __ATOMIC_SEQ_CST);
+  if (__atomic_load_n(&is_wanted, __ATOMIC_SEQ_CST)) before_symbol_lookup();
 }
 
 void before_symbol_lookup() {
-  if (load_acquire(is_done)) return;
+  if (load_acquire(progress) == kDone) return;
   __atomic_store_n(&is_wanted, true, __ATOMIC_SEQ_CST);
-  if (__atomic_load_n(&redirection.file_count, __ATOMIC_SEQ_CST) != 0) redirect_all();
+  if (__atomic_load_n(&redirection.count, __ATOMIC_SEQ_CST) != 0) redirect_listed();
 }
 
 const char* split_heap_note() {

@@ -28,10 +28,6 @@ void* libc_symbol(const char* name) {
   return look_up(libc != nullptr ? libc : RTLD_NEXT, name);
 }
 
-void next_libc_symbols(std::span<const char* const> names, void** found) {
-  for (const char* const name : names) *found++ = hidden_symbol(name);
-}
-
 void* hidden_symbol(const char* name) {
   void* const next = look_up(RTLD_NEXT, name);
   return next != nullptr ? next : libc_symbol(name);

@@ -9,12 +9,6 @@ void* symbol_in(const link_map* module, const char* name) {
   return module != nullptr ? SymbolTable(*module).address(name) : nullptr;
 }
 
-// The module that follows this library, or libc if that comes earlier.
-const link_map* next_module() {
-  const link_map* const own = own_module_before_libc();
-  return own != nullptr ? own->l_next : libc_module();
-}
-
 }  // namespace
 
 const link_map* libc_module() {
@@ -55,22 +49,10 @@ void* libc_symbol(const char* name) {
   return symbol;
 }
 
-void next_libc_symbols(std::span<const char* const> names, void** found) {
-  for (size_t i = 0; i < names.size(); i++) found[i] = nullptr;
-  for (const link_map* module = next_module(); module != nullptr; module = module->l_next) {
-    const SymbolTable table(*module);
-    for (size_t i = 0; i < names.size(); i++) {
-      if (found[i] == nullptr) found[i] = table.address(names[i]);
-    }
-    if (module == libc_module()) break;
-  }
-  for (size_t i = 0; i < names.size(); i++) {
-    if (found[i] == nullptr) found[i] = libc_symbol(names[i]);
-  }
-}
-
 void* hidden_symbol(const char* name) {
-  for (const link_map* module = next_module(); module != nullptr; module = module->l_next) {
+  const link_map* const own = own_module_before_libc();
+  for (const link_map* module = own != nullptr ? own : libc_module(); module != nullptr;
+       module = module->l_next) {
     void* const symbol = module->l_ld != _DYNAMIC ? symbol_in(module, name) : nullptr;
     if (symbol != nullptr) return symbol;
   }

@@ -9,6 +9,7 @@ class LoadedFile : public SymbolTable {
  public:
   explicit LoadedFile(const dl_phdr_info& info);
 
+  [[nodiscard]] const dl_phdr_info& info() const { return info_; }
   // "" for the program.
   [[nodiscard]] const char* path() const { return info_.dlpi_name; }
   // Whether it has a malloc, as libc and a wrapper of malloc do too.

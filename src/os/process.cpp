@@ -53,10 +53,6 @@ int process_id() { return static_cast<int>(sys(SYS_getpid)); }
 
 int thread_id() { return static_cast<int>(sys(SYS_gettid)); }
 
-bool thread_exists(int process, int thread) {
-  return sys(SYS_tgkill, process, thread, 0) != -ESRCH;
-}
-
 size_t cpu_count() {
   uint64_t mask[16] = {};
   sys(SYS_sched_getaffinity, 0, sizeof mask, mask);

@@ -14,7 +14,6 @@ void drop_untrusted_settings();
 
 int process_id();
 int thread_id();
-bool thread_exists(int process, int thread);
 
 // That this process may run on; 0 if that cannot be told.
 size_t cpu_count();

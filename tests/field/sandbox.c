@@ -1,5 +1,6 @@
 /* Programs that shut themselves in, and die at a system call that glibc's malloc does not make. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -17,10 +18,12 @@ static void name_the_call(int signal, siginfo_t* info, void* context) {
   CHECKF(0, "system call %d", info->si_syscall);
 }
 
+static int (*set_control)(int, ...) = prctl;
+
 static void install(struct sock_filter* code, unsigned short length) {
   sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = name_the_call, .sa_flags = SA_SIGINFO}, 0);
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-  CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){length, code}) == 0);
+  CHECK(set_control(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){length, code}) == 0);
 }
 
 static void work_under_filter(unsigned other_advice) {
@@ -62,6 +65,11 @@ static void any_advice(void) { work_under_filter(SECCOMP_RET_ALLOW); }
 
 static void listed_advice(void) { work_under_filter(SECCOMP_RET_TRAP); }
 
+static void unnoticed_advice(void) {
+  CHECK(set_control = dlsym(dlopen("libc.so.6", RTLD_NOW), "prctl"));
+  listed_advice();
+}
+
 /* As under gVisor. */
 static void no_holes_in_shared_memory(void) {
   struct sock_filter code[] = {
@@ -77,4 +85,4 @@ static void no_holes_in_shared_memory(void) {
   restart();
 }
 
-MAIN(CASE(any_advice), CASE(listed_advice), CASE(no_holes_in_shared_memory))
+MAIN(CASE(any_advice), CASE(listed_advice), CASE(unnoticed_advice), CASE(no_holes_in_shared_memory))

@@ -43,8 +43,13 @@ def test_no_system_call_that_glibc_does_not_make(any_glibc, options):
 def test_nor_any_advice_without_huge_pages(any_glibc):
     # Where the system gives huge pages unasked, the option has to advise against them.
     setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
-    name = "any" if setting.exists() and "[always]" in setting.read_text() else "listed"
+    name = "any" if setting.exists() and "[always]" in setting.read_text() else "unnoticed"
     Case(HERE / "sandbox.c", f"{name}_advice").assert_passes(any_glibc, "huge_pages=0")
+
+
+@pytest.mark.parametrize("options", ["", "hardening=strict"])
+def test_nor_once_the_filter_has_been_noticed(any_glibc, options):
+    Case(HERE / "sandbox.c", "listed_advice").assert_passes(any_glibc, options)
 
 
 def test_alias_is_refused_where_memory_could_not_go_back(native):

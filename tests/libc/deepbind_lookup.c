@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "expect.h"
 
@@ -42,11 +44,26 @@ static void* by_handle(void* unused) {
   return unused;
 }
 
+/* A child of fork has the loader's lock as another thread left it. */
+static int fork_and_confine(struct dl_phdr_info* file, size_t size, void* unused) {
+  (void)file, (void)size, (void)unused;
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(10);
+    refuse_mprotect();
+    _exit(0);
+  }
+  int status = 0;
+  EXPECT(waitpid(child, &status, 0) == child && status == 0);
+  return 1;
+}
+
 int main(int argc, char** argv) {
 #define IS(name) (argc == 2 && strcmp(argv[1], name) == 0)
   print_private_size();
   if (IS("sandboxed")) refuse_mprotect();
-  if (IS("handle") || IS("sandboxed")) by_handle(NULL);
+  if (IS("forked")) dl_iterate_phdr(fork_and_confine, NULL);
+  if (IS("handle") || IS("sandboxed") || IS("forked")) by_handle(NULL);
   /* What follows the program is this library, unless the loader takes that for the caller. */
   if (IS("next")) EXPECT(dlsym(RTLD_NEXT, "sticky_version") != NULL);
   if (IS("version")) EXPECT(dlvsym(RTLD_DEFAULT, "malloc", "GLIBC_2.2.5") == malloc);
