@@ -72,9 +72,10 @@ wchar_t* copy_wide(wchar_t* to, const wchar_t* from, size_t count, size_t capaci
   }                                                                                        \
   STICKY_QUICK(void*, name, (void* to, Second second, size_t size, size_t capacity), "1b", \
                Completion::other_name) {                                                   \
-    if (STICKY_UNLIKELY(size > capacity) || !is_plain(size, to STICKY_LIST source))        \
-      return gate_##name(to, second, size, capacity);                                      \
-    return direct(to, second, size);                                                       \
+    if (STICKY_UNLIKELY(size > capacity)) return gate_##name(to, second, size, capacity);  \
+    /* The capacity has done its work, and to keep it would take a register. */            \
+    return is_plain(size, to STICKY_LIST source) ? direct(to, second, size)                \
+                                                 : gate_##name(to, second, size, size);    \
   }
 #define COPIES(name, Item, ...) \
   STICKY_TWINS(Item*, name, (Item * to, const Item* from, size_t count), __VA_ARGS__)

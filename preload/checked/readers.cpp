@@ -40,8 +40,9 @@ STICKY_NOINLINE void searched_for(const Char* text, const Char* found, const Cha
 }
 
 template <typename Item, typename Libc>
-const Item* find_item(const Item* items, int item, size_t count, Libc libc, const char* call) {
-  const size_t allowed = std::min(count, room_for(items, count, Access::read));
+STICKY_NOINLINE const Item* find_item(const Item* items, int item, size_t count, Libc libc,
+                                      const char* call) {
+  const size_t allowed = std::min(count, room_for<inline_room>(items, count, Access::read));
   const Item* const found = libc(items, item, allowed);
   if (STICKY_UNLIKELY(found == nullptr && allowed < count))
     report_excess(items, bytes_of<Item>(allowed + 1), Access::read, call);

@@ -144,6 +144,9 @@ struct Input {
   Callback<int(const Char* text, const Char* format, va_list)> run;
   size_t longest = INT_MAX;  // the most characters that it can have
 
+  void set(const Char* source) { text = source; }
+  void set(FILE* source) { stream = source; }
+
   // The room that a target has, or kUnbounded if that is enough.
   [[nodiscard]] size_t scarce_room(const Target<Char>& target) const {
     const size_t most = target.most_bytes(std::min(target.width, longest));
@@ -269,7 +272,7 @@ STICKY_COLD int scan_in_pieces(const char* call, Dialect dialect, const Input<Ch
 }
 
 template <typename Char>
-STICKY_NOINLINE int scan(const char* call, Dialect dialect, Input<Char>&& input, const Char* format,
+STICKY_NOINLINE int scan(const char* call, Dialect dialect, Input<Char>& input, const Char* format,
                          va_list arguments) {
   if (!checks_are_on() || format == nullptr) return input.run(input.text, format, arguments);
   if (input.text != nullptr) {
@@ -286,21 +289,32 @@ STICKY_NOINLINE int scan(const char* call, Dialect dialect, Input<Char>&& input,
   return input.run(input.text, format, arguments);
 }
 
+// `source` is a text or a stream, or nothing for stdin.
+template <typename Char, typename Libc, typename... Source>
+STICKY_NOINLINE int scan_by(const char* call, Dialect dialect, Libc libc, const Char* format,
+                            va_list arguments, Source... source) {
+  constexpr bool kHasText = (std::is_same_v<Source, const Char*> || ...);
+  const auto run = [=](const Char* rest, const Char* piece, va_list list) {
+    if constexpr (kHasText)
+      return libc(rest, piece, list);
+    else
+      return libc(source..., piece, list);
+  };
+  Input<Char> input{nullptr, kHasText ? nullptr : stdin, run};
+  (input.set(source), ...);
+  return scan(call, dialect, input, format, arguments);
+}
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): Char is a type
-#define SCANS(prefix, dialect, name, Char, parameters, leading, ...)                          \
-  STICKY_FORMATTED(                                                                           \
-      int, prefix##name, prefix##v##name, #name, Char, parameters,                            \
-      scan<Char>(                                                                             \
-          call, dialect,                                                                      \
-          {__VA_ARGS__, [=]([[maybe_unused]] const Char* text, const Char* piece,             \
-                            va_list list) { return libc(STICKY_LIST leading piece, list); }}, \
-          format, arguments))
-#define FAMILY(prefix, dialect, Char, plain, from_stream, from_text)                        \
-  SCANS(prefix, dialect, plain, Char, (), (), nullptr, stdin)                               \
-  SCANS(prefix, dialect, from_stream, Char, (FILE * stream, ), (stream, ), nullptr, stream) \
-  SCANS(prefix, dialect, from_text, Char, (const Char* from, ), (text, ), from, nullptr)
+#define SCANS(prefix, dialect, name, Char, parameters, ...)                     \
+  STICKY_FORMATTED(int, prefix##name, prefix##v##name, #name, Char, parameters, \
+                   scan_by(call, dialect, libc, format, arguments __VA_OPT__(, ) __VA_ARGS__))
+#define FAMILY(prefix, dialect, Char, plain, from_stream, from_text)   \
+  SCANS(prefix, dialect, plain, Char, ())                              \
+  SCANS(prefix, dialect, from_stream, Char, (FILE * stream, ), stream) \
+  SCANS(prefix, dialect, from_text, Char, (const Char* from, ), from)
 #define FAMILIES(prefix, dialect)                      \
   FAMILY(prefix, dialect, char, scanf, fscanf, sscanf) \
   FAMILY(prefix, dialect, wchar_t, wscanf, fwscanf, swscanf)

@@ -247,6 +247,34 @@ static void scans(void) {
   SHOW(fscanf(fdopen(ends[0], "r"), "%s%n%s", fresh(5), &number, object) + number);
 }
 
+#define ANY(list) (list)[rand() % (sizeof(list) / sizeof *(list))]
+
+/* Each word fits its target but the whole input does not, so the conversions are made one by one.
+ */
+static void random_scans(void) {
+  static const char* const kDirectives[] = {"%s",      "%3s", "%ls",  "%c",  "%2c", "%[a-z]",
+                                            "%[0-9.]", "%d",  "%hhx", "%lf", "%n",  "%hn",
+                                            "%*s",     "%*d", " ",    "%%",  "ab",  "."};
+  static const char* const kWords[] = {"ab",   "abcde", "12", "-7", "1.5",
+                                       "0x1f", "%",     ".",  "",   "\n"};
+  srand(1);
+  for (int round = 0; round < 1500; round++) {
+    char format[64] = "", input[200] = "";
+    for (int i = rand() % 5; i >= 0; i--) strcat(format, ANY(kDirectives));
+    for (int i = rand() % 12; i >= 0; i--) strcat(strcat(input, " "), ANY(kWords));
+    char* to[5];
+    for (int i = 0; i < 5; i++) to[i] = calloc(1, 24);
+    FILE* const stream = fmemopen(input, strlen(input), "r");
+    const int count = round % 2 ? sscanf(input, format, to[0], to[1], to[2], to[3], to[4])
+                                : fscanf(stream, format, to[0], to[1], to[2], to[3], to[4]);
+    printf("%s = %d, at %ld, end %d:", format, count, ftell(stream), feof(stream));
+    for (int i = 0; i < 15; i++) printf(" %lx", ((long*)to[i / 3])[i % 3]);
+    printf("\n");
+    fclose(stream);
+    for (int i = 0; i < 5; i++) free(to[i]);
+  }
+}
+
 static void readers(void) {
   char* const digits = strcpy(fresh(3), "12");
   char* end = digits + 100;
@@ -417,6 +445,7 @@ int main(int argc, char** argv) {
   PART(streams);
   PART(formats);
   PART(scans);
+  PART(random_scans);
   PART(readers);
   PART(names);
   PART(last_bytes);

@@ -2,6 +2,10 @@
  * as X(name). It calls each from its constructor, which runs before ours, and again from main. */
 void _exit(int);
 
+#ifndef NAMES
+#define NAMES X(getline)
+#endif
+
 #define PARAMETERS long a, long b, long c, long d, long e, long f, long g, long h, long i, double x
 #define X(name)                               \
   long own_##name(PARAMETERS) __asm__(#name); \

@@ -21,7 +21,9 @@ def test_a_reply_of_whole_pages_is_stopped(native: Target, call: str) -> None:
 
 
 @pytest.mark.parametrize("options", ["sample=0", "hardening=strict", "mode=alias:sample=0"])
-@pytest.mark.parametrize(("size", "length"), [(4, 8), (48, 4096), (20000, 65536), (1 << 19, 1 << 20)])
+@pytest.mark.parametrize(
+    ("size", "length"), [(4, 8), (48, 4096), (20000, 65536), (1 << 19, 1 << 20)]
+)
 def test_every_size_is_checked(native: Target, options: str, size: int, length: int) -> None:
     dumps(native, "reply", "write", size, length, options=options).assert_report("heap-overflow")
 
