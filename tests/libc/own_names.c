@@ -2,6 +2,10 @@
  * as X(name). It calls each from its constructor, which runs before ours, and again from main. */
 void _exit(int);
 
+/* A library that imports dlsym might be a wrapper, so our names stay bound and the gates decide. */
+void* dlsym(void*, const char*);
+void* (*look_up)(void*, const char*) = dlsym;
+
 #ifndef NAMES
 #define NAMES X(getline)
 #endif

@@ -71,6 +71,8 @@ def test_a_library_behind_libc_has_the_names_that_libc_lacks(
 def test_a_librarys_own_memcpy_runs(native: Target, tmp_path: Path) -> None:
     source = tmp_path / "copy.c"
     source.write_text("""
+        void* dlsym();
+        void* (*look_up)() = dlsym;
         static volatile int calls;
         void* memcpy(void* to, const void* from, unsigned long size) {
           for (calls++; size-- > 0;) ((char*)to)[size] = ((const char*)from)[size];
