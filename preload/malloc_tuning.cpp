@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 
 #include "define.h"
 #include "next.h"
 #include "os/libc.h"
+#include "os/process.h"
 #include "runtime/base_heap.h"
 
 using namespace sticky;
@@ -67,17 +69,39 @@ STICKY_DEFINE(int, malloc_trim, size_t pad) {
   return runtime::trim_all_heaps() ? 1 : 0;
 }
 
-// Real-time programs use two of the parameters to stop memory from going back to the system. The
-// rest tune only libc's heap, which judges all values.
-STICKY_DEFINE(int, mallopt, int parameter, int value) {
-  STICKY_PASS_ON(sticky_mallopt, "mallopt", parameter, value);
-  constexpr int kTrimThreshold = -1;  // M_TRIM_THRESHOLD
-  constexpr int kMmapMax = -4;        // M_MMAP_MAX
+namespace {
+
+constexpr int kTrimThreshold = -1;  // M_TRIM_THRESHOLD
+constexpr int kMmapThreshold = -3;  // M_MMAP_THRESHOLD
+constexpr int kMmapMax = -4;        // M_MMAP_MAX
+
+// Real-time and MPI programs use two of the parameters to stop memory from going back to the
+// system, and others a third to make sure that it does.
+void tune(int parameter, size_t value) {
   static constinit bool never_trims = false;
   static constinit bool never_maps = false;
-  if (parameter == kTrimThreshold) store_relaxed(never_trims, static_cast<size_t>(value) >= kGiB);
-  if (parameter == kMmapMax) store_relaxed(never_maps, value <= 0);
+  if (parameter == kMmapThreshold) heap::limit_busy_sizes(std::min(value, kGiB));
+  if (parameter == kTrimThreshold) store_relaxed(never_trims, value >= kGiB);
+  if (parameter == kMmapMax) store_relaxed(never_maps, static_cast<int>(value) <= 0);
   heap::keep_memory(load_relaxed(never_trims) || load_relaxed(never_maps));
+}
+
+// Launchers set them for programs that they cannot change.
+__attribute__((constructor(102))) void tune_by_environment() {
+  const auto read = [](int parameter, const char* name) {
+    if (const char* const text = os::environment(name)) tune(parameter, strtoul(text, nullptr, 0));
+  };
+  read(kTrimThreshold, "MALLOC_TRIM_THRESHOLD_");
+  read(kMmapThreshold, "MALLOC_MMAP_THRESHOLD_");
+  read(kMmapMax, "MALLOC_MMAP_MAX_");
+}
+
+}  // namespace
+
+// The other parameters tune only libc's heap, which judges all values.
+STICKY_DEFINE(int, mallopt, int parameter, int value) {
+  STICKY_PASS_ON(sticky_mallopt, "mallopt", parameter, value);
+  tune(parameter, static_cast<size_t>(value));
   const auto libc_mallopt = reinterpret_cast<int (*)(int, int)>(os::libc_symbol("mallopt"));
   return libc_mallopt != nullptr ? libc_mallopt(parameter, value) : 1;
 }

@@ -1,13 +1,14 @@
 # Each folder adds its files, and the names that they export.
-preload_sources = files('api.cpp', 'cxx_runtime.cpp', 'fork.cpp', 'front.cpp', 'madvise.cpp')
-preload_sources += files('malloc.cpp', 'mlockall.cpp', 'new.cpp', 'next.cpp', 'sandbox.cpp')
+preload_sources = files('api.cpp', 'cxx_runtime.cpp', 'fork.cpp', 'front.cpp')
+preload_sources += files('malloc.cpp', 'new.cpp', 'next.cpp', 'pages.cpp', 'sandbox.cpp')
 exported_symbols = [
   'sticky_version', 'sticky_mode', 'sticky_remaining',
   'malloc', 'free', 'calloc', 'realloc', 'reallocarray', 'posix_memalign', 'aligned_alloc',
   'memalign', 'valloc', 'pvalloc', 'malloc_usable_size', 'free_sized', 'free_aligned_sized', 'cfree',
   # operator new, new[], delete and delete[]
   '_Znwm*', '_Znam*', '_ZdlPv*', '_ZdaPv*',
-  'fork', '_Fork', 'daemon', 'forkpty', '__register_atfork', 'madvise', 'mlockall', 'prctl', 'syscall',
+  'fork', '_Fork', 'daemon', 'forkpty', '__register_atfork', 'madvise', 'mlock', 'mlockall', 'mmap', 'mmap64', 'mprotect',
+  'prctl', 'syscall',
 ]
 if libc != 'bionic'
   preload_sources += files('malloc_tuning.cpp')

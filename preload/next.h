@@ -49,6 +49,7 @@ class Next {
       "fork", "_Fork", "daemon", "forkpty", "__register_atfork", "popen", "mlockall",
       "sigaction", "signal", "bsd_signal", "ssignal", "sigset", "sysv_signal", "sigignore",
       "sigprocmask", "prctl", "syscall", "dlopen", "dlmopen", "dlsym", "dlvsym",
+      "madvise", "mlock", "mmap", "mprotect",
       // What we replace.
       "malloc", "calloc", "realloc", "free", "malloc_usable_size",
       "memalign", "posix_memalign", "aligned_alloc", "valloc", "pvalloc",

@@ -27,6 +27,9 @@ if host_machine.cpu_family() == 'aarch64'
 else
   library_args += '-fcf-protection=full'
 endif
+if get_option('tests')
+  library_args += '-DSTICKY_ASSERTIONS'
+endif
 library_includes = [include_directories('.'), public_includes]
 
 # Each folder includes only those before it, and adds its files to core_sources.

@@ -11,6 +11,8 @@ namespace {
 using report::Fault;
 using report::Kind;
 
+constexpr const char* kRunaway = "it has run off a part of the heap";
+
 // Explains the access as one that was meant for `object`. False if there is nothing wrong with it.
 bool blame(const Object& object, uintptr_t pointer, Fault& fault) {
   const auto offset = static_cast<ptrdiff_t>(tag::untagged(pointer) - tag::untagged(object.start));
@@ -114,7 +116,7 @@ bool diagnose_in_slab(const Slab& slab, uintptr_t pointer, Fault& fault) {
 }
 
 // Free address space: just past a live object, or where a freed one was.
-bool diagnose_vacant(uintptr_t pointer, Fault& fault) {
+bool diagnose_vacant(const Vacancy& vacancy, uintptr_t pointer, Fault& fault) {
   constexpr size_t kNear = 4 * kKiB;
   for (const uintptr_t probe : {pointer - kNear, pointer + kNear}) {
     Object object;
@@ -122,6 +124,7 @@ bool diagnose_vacant(uintptr_t pointer, Fault& fault) {
       return blame(object, pointer, fault);
     }
   }
+  if (vacancy.chunk) return blame_nobody(Kind::heap_overflow, kRunaway, fault);
   return blame_nobody(Kind::use_after_free, "the heap has no object here any more", fault);
 }
 
@@ -134,7 +137,8 @@ bool diagnose(uintptr_t pointer, size_t length, Fault& fault) {
   fault.length = length;
   if (span->kind == SpanKind::slab)
     return diagnose_in_slab(static_cast<const Slab&>(*span), pointer, fault);
-  if (span->kind == SpanKind::vacant) return diagnose_vacant(pointer, fault);
+  if (span->kind == SpanKind::vacant)
+    return diagnose_vacant(static_cast<const Vacancy&>(*span), pointer, fault);
 
   Object object;
   if (!find(pointer, object)) return false;
@@ -154,8 +158,7 @@ bool diagnose_runaway(uintptr_t pointer, Fault& fault) {
   if (span_holding(pointer) != nullptr || !(upwards || is_in_chunk(pointer + os::page_size())))
     return false;
   fault.address = pointer;
-  return blame_nobody(upwards ? Kind::heap_overflow : Kind::heap_underflow,
-                      "it has run off a part of the heap", fault);
+  return blame_nobody(upwards ? Kind::heap_overflow : Kind::heap_underflow, kRunaway, fault);
 }
 
 }  // namespace sticky::heap

@@ -1,11 +1,11 @@
 #include "heap/fork.h"
 
-#include "heap/fenced/fence.h"
-#include "heap/fenced/fenced.h"
-#include "heap/fenced/pool.h"
+#include "heap/large/guards.h"
+#include "heap/large/pool.h"
+#include "heap/map/span_map.h"
+#include "heap/pages/pages.h"
+#include "heap/pages/plot.h"
 #include "heap/slabs/slab.h"
-#include "heap/space/space.h"
-#include "heap/space/span_map.h"
 #include "heap/threads/registry.h"
 #include "os/process.h"
 #include "tag/alias.h"
@@ -14,7 +14,7 @@
 namespace sticky::heap {
 namespace {
 
-bool lock_soon(os::Lock& lock) {
+bool lock_soon(Lock& lock) {
   constexpr uint64_t kPatienceMs = 20;
   const uint64_t start = os::coarse_milliseconds();
   while (!lock.try_lock()) {
@@ -26,9 +26,9 @@ bool lock_soon(os::Lock& lock) {
 constexpr size_t kLockCount = kArenaCount + 3;
 
 // In their order. The lock of a thread's own cache is not needed: a child never uses another's.
-os::Lock& nth_lock(size_t n) {
+Lock& nth_lock(size_t n) {
   if (n < 2) return n == 0 ? registry().lock : registry().shared_turn;
-  return n - 2 < kArenaCount ? slabs().arenas[n - 2].lock : space().lock;
+  return n - 2 < kArenaCount ? slabs().arenas[n - 2].lock : pages().lock;
 }
 
 void unlock_first(size_t count) {
@@ -69,7 +69,7 @@ void lay_guards_again() {
     }
   });
   fenced_pool().for_each([](const Fenced& object) {
-    if (object.fence == Fence::view && object.live && !object.resizing) lay_rear_guard(object);
+    if (object.ground == Ground::window && object.life == Life::live) lay_rear_guard(object);
   });
 }
 
@@ -90,31 +90,33 @@ void unlock_all() { unlock_first(kLockCount); }
 
 void forget_other_threads() {
   reset_map_lock();
-  space().to_scatter = 32;
+  pages().is_forked = true;
+  pages().to_scatter = 32;
   adopt_caches_after_fork();
 }
 
 void copy_heap_to(uintptr_t backing) {
-  space().window.make_huge_pages_of(backing);
+  make_huge_pages_of(backing);
   slabs().pool.for_each([&](const Slab& slab) {
     const bool filled = !is_sparse(slab.slot_size) && slab.blank_count == 0;
     (filled ? copy_range : copy_pages_in_use)(slab.extent.base, slab.extent.end(), backing);
   });
   fenced_pool().for_each([&](const Fenced& object) {
-    if (object.fence == Fence::view && object.live)
+    if (object.ground == Ground::window && object.is_live())
       copy_pages_in_use(object.open.base, object.open.end(), backing);
   });
 }
 
 void copy_window_to(uintptr_t backing) {
-  const Extent used = space().window.used();
+  const Extent used = pages().window.used;
   copy_pages_in_use(used.base, used.end(), backing);
 }
 
 bool adopt_copy(uintptr_t backing) {
   if (!tag::alias::install_views(backing)) return false;
-  space().window.restore_in_child();
-  fenced_pool().for_each(restore_fence);
+  close_views_again();
+  fenced_pool().for_each(
+      [](Fenced& object) { guard_plot_again(object, object.life == Life::resting); });
   if (*roots.single_threaded == 0) lay_guards_again();
   return true;
 }

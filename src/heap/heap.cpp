@@ -1,11 +1,11 @@
 #include "heap/heap.h"
 
-#include "heap/fenced/fence.h"
-#include "heap/fenced/fenced.h"
-#include "heap/fenced/pool.h"
+#include "heap/large/fenced.h"
+#include "heap/large/pool.h"
+#include "heap/map/span_map.h"
+#include "heap/pages/plot.h"
 #include "heap/slabs/damage.h"
 #include "heap/slabs/slab.h"
-#include "heap/space/span_map.h"
 #include "heap/threads/core.h"
 #include "heap/threads/reclaim.h"
 #include "os/libc.h"
@@ -18,11 +18,11 @@ STICKY_SEALED os::Sealed<Core> core{};
 
 namespace {
 
-size_t redzone_for(const Settings& settings) {
-  if (settings.for_bounds) return 16;
-  if (!carried_by(tag::Carrier::mte)) return 8;
-  // Tags keep neighbours apart, unless the plan lets them share one.
-  return settings.plans[kOrdinaryDomain].neighbours == 0 ? 16 : 0;
+// Tags in memory keep neighbours apart, unless a domain's plan lets them share one.
+size_t redzone_for(Domain domain) {
+  const bool tagged = backing().traits.memory_tags;
+  if (roots.settings.for_bounds || (tagged && plan_of(domain).neighbours == 0)) return 16;
+  return tagged ? 0 : 8;
 }
 
 Core fastest_core() {
@@ -35,16 +35,19 @@ Core fastest_core() {
 
 // kClassCount if the request needs pages of its own.
 size_t class_for(const Request& request) {
-  // Where a domain's plan has no neighbours, its slots keep a granule of slack instead.
-  const bool bare = carried_by(tag::Carrier::mte) && plan_of(request.domain).neighbours == 0;
-  const size_t redzone = bare ? tag::kGranule : roots.redzone;
-  // A program may discard pages that it owns, and their tags would go with them.
+  // A program that asks for many whole pages may do to them what it does to a mapping. It may
+  // discard even one, and tags in memory would go with it.
+  constexpr size_t kLeastMapped = 128 * kKiB;
+  const size_t redzone = std::max(roots.redzone, redzone_for(request.domain));
+  const bool whole_pages = request.alignment >= os::page_size();
   if (request.use != Use::large || request.size > kLargestSlot - redzone ||
-      request.alignment >
-          (carried_by(tag::Carrier::mte) ? os::page_size() / 2 : kLargestSlotAlignment)) {
+      request.alignment > kLargestSlotAlignment ||
+      (whole_pages && (request.size >= kLeastMapped || backing().traits.memory_tags)) ||
+      (request.in_steps && request.size >= kLeastBusyGrowth && has_busy_block(request))) {
     return kClassCount;
   }
-  size_t size_class = heap::class_for(std::max<size_t>(request.size + redzone, 1));
+  size_t size_class =
+      heap::class_for(with_room(std::max<size_t>(request.size + redzone, 1), request.in_steps));
   while ((kSlotSizes[size_class] & (request.alignment - 1)) != 0) size_class++;
   return kSlotSizes[size_class] - request.size < kSlackLimit ? size_class : kClassCount;
 }
@@ -57,7 +60,7 @@ void* try_allocate(const Request& request) {
   const size_t size_class = class_for(request);
   if (size_class == kClassCount) {
     void* const object = allocate_fenced(request);
-    if (has_grown()) make_up_for_growth();
+    if (object != nullptr) catch_up();
     return object;
   }
   void* const object = core.take(
@@ -65,6 +68,16 @@ void* try_allocate(const Request& request) {
   if (object != nullptr && roots.settings.keep_history) {
     const auto& slab = static_cast<Slab&>(*span_at(address_of(object)));
     slab.histories[index_in(slab, address_of(object))] = {request.stack, 0, request.origin};
+  }
+  return object;
+}
+
+// Under a limit, what the heap holds in reserve may be the `bytes` that are missing.
+template <typename Attempt>
+void* with_sacrifices(size_t bytes, Attempt attempt) {
+  void* object = attempt();
+  for (const Sacrifice sacrifice : {Sacrifice::spare_memory, Sacrifice::protections}) {
+    if (object == nullptr && make_room(bytes, sacrifice)) object = attempt();
   }
   return object;
 }
@@ -94,7 +107,7 @@ auto dispatch(const Object& object, OnSlab on_slab, OnFenced on_fenced) {
 
 void pin_by(const Object& object, int count) {
   Span& span = *span_at(object.start);
-  const os::Locked locked(space().lock);
+  const os::Locked locked(pages().lock);
   if (span.kind == SpanKind::slab) add_pins(static_cast<Slab&>(span), count);
 }
 
@@ -102,54 +115,44 @@ void pin_by(const Object& object, int count) {
 
 bool start(const Settings& settings) {
   struct State {
-    Space space;
+    Pages pages;
     Slabs slabs;
     FencedPool fenced;
     Registry registry;
   };
   static constexpr char kNotKnown = 0;
-  os::set_mapping_budget();
+  os::find_page_calls();
   Metadata first;
   State* state = nullptr;
   if (!first.place(state)) return false;
-  state->space.metadata = first;
-  state->space.zone = state->space.cursor = align_up(os::random_place(), kUnit);
-  state->space.limited = !settings.strict && os::address_space_is_limited();
+  state->pages.metadata = first;
+  state->pages.cursor = os::random_place();
   static_cast<HeapRoots&>(roots) = {
-      .space = &state->space,
+      .pages = &state->pages,
       .slabs = &state->slabs,
       .fenced = &state->fenced,
       .registry = &state->registry,
       .settings = settings,
-      .redzone = redzone_for(settings),
       .partitions = size_t{1} << (settings.strict ? kPartitionBits : 0),
       .partition_keys = {settings.strict ? os::random() : 0, settings.strict ? os::random() : 0},
       .single_threaded =
           settings.single_threaded != nullptr ? settings.single_threaded : &kNotKnown,
   };
-  fenced_pool().start();
-  if (!start_arenas() || !start_registry() ||
-      (carried_by(tag::Carrier::alias) && !space().window.start()))
-    return false;
+  choose_backings();
+  roots.redzone = redzone_for(kOrdinaryDomain);
+  for (const Ground ground : {Ground::joined, backing().traits.ground})
+    commons(ground).configure(Addresses::Purpose::commons, ground);
+  if (!backing().start() || !start_arenas() || !start_registry()) return false;
   static_cast<Core&>(core) = fastest_core();
-  core.seal();
-  roots.seal();
   return true;
 }
 
 const tag::Plan& plan_of(Domain domain) { return roots.settings.plans[domain]; }
 
 void* allocate(const Request& request) {
-  void* object = try_allocate(request);
-  // Under a limit, what the heap holds in reserve may be what is missing.
-  for (const bool caches : {false, true}) {
-    if (object != nullptr || request.use != Use::large ||
-        !make_room(std::max(request.size, request.alignment), caches)) {
-      break;
-    }
-    object = try_allocate(request);
-  }
-  return object;
+  return request.use != Use::large ? try_allocate(request)
+                                   : with_sacrifices(std::max(request.size, request.alignment),
+                                                     [&] { return try_allocate(request); });
 }
 
 void release(const Object& object, report::StackId stack) {
@@ -161,10 +164,15 @@ void release(const Object& object, report::StackId stack) {
         insist_on(slab, object, "free",
                   [&] { return core.give_back(*UsedCache(true), slab, object.start); });
       },
-      [&](Fenced& fenced) { release_fenced(fenced, stack); });
+      [&](Fenced& fenced) {
+        release_fenced(fenced, object, stack);
+        tick();
+      });
+  catch_up();
 }
 
-bool resize(const Object& object, size_t size, bool stretch) {
+bool resize(const Object& object, const Request& request) {
+  const size_t size = request.size;
   const bool resized = dispatch(
       object,
       [&](Slab& slab) {
@@ -172,19 +180,24 @@ bool resize(const Object& object, size_t size, bool stretch) {
                insist_on(slab, object, "realloc",
                          [&] { return core.resize(slab, object.start, size); });
       },
-      [&](Fenced& fenced) { return resize_fenced(fenced, size, stretch); });
-  if (has_grown()) make_up_for_growth();
+      [&](Fenced& fenced) { return resize_fenced(fenced, object, request); });
+  catch_up();
   return resized;
 }
 
-void* regrow(const Object& object, const Request& request) {
-  return dispatch(
-      object, [](Slab&) -> void* { return nullptr; },
-      [&](Fenced& fenced) { return regrow_fenced(fenced, request); });
+void* regrow(const Object& object, const Request& request, bool no_room) {
+  Span& span = *span_at(object.start);
+  if (span.kind != SpanKind::fenced || !request.growing) return nullptr;
+  const auto attempt = [&] {
+    return no_room && resize(object, request)
+               ? pointer_to(object.start)
+               : regrow_fenced(static_cast<Fenced&>(span), object, request);
+  };
+  return no_room ? with_sacrifices(request.size - object.size, attempt) : attempt();
 }
 
 uintptr_t retag(const Object& object, unsigned tag) {
-  if (object.region != nullptr || carried_by(tag::Carrier::redzone)) return 0;
+  if (object.region != nullptr || !backing().traits.slot_tags) return 0;
   return dispatch(
       object, [&](Slab& slab) { return retag_slot(slab, index_in(slab, object.start), tag); },
       [&](Fenced& fenced) { return retag_fenced(fenced, tag); });
@@ -199,10 +212,22 @@ void pin(const Object& object) { pin_by(object, 1); }
 
 void unpin(const Object& object) { pin_by(object, -1); }
 
+// mlock takes any address, but no call reaches from one object into another.
+void note_alteration(uintptr_t start, size_t size, bool replaced) {
+  Span* const span = size != 0 ? span_at(start) : nullptr;
+  if (span == nullptr || span->kind != SpanKind::fenced || is_claim(*span, tag::untagged(start)))
+    return;
+  Alteration& alteration = static_cast<Fenced&>(*span).alteration;
+  store_relaxed(alteration, std::max(load_relaxed(alteration),
+                                     replaced ? Alteration::replaced : Alteration::advised));
+}
+
+bool is_interrupted() { return Lock::is_inside(); }
+
 bool open_for_logging(uintptr_t pointer) {
   Span* const span = span_at(pointer);
   return span != nullptr && span->kind == SpanKind::fenced &&
-         open_one_page(static_cast<Fenced&>(*span), pointer);
+         breach_plot(static_cast<Fenced&>(*span), pointer);
 }
 
 }  // namespace sticky::heap

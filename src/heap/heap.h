@@ -7,12 +7,13 @@
 
 namespace sticky::heap {
 
-// How isolated objects lie on their own pages.
+// How samples and isolated objects lie on their own pages.
 struct Isolation {
-  size_t gap = 0;                       // inaccessible bytes on each side; at least a page is taken
+  size_t gap = 0;  // on each side of an isolated object; at least a page is taken
   size_t quarantine_bytes = 64 * kMiB;  // of address space
   size_t quarantine_length = 544;
   size_t most_objects = SIZE_MAX;
+  bool packed = false;  // so many are expected that guard markers come before mappings
 };
 
 struct Settings {
@@ -35,12 +36,12 @@ void* allocate(const Request& request);
 // Checks the guards of a live object that find() gave, and frees it.
 void release(const Object& object, report::StackId stack);
 // Changes a live object's size where it stands, and zeroes what it gains. False if it would have to
-// move. As a last resort, `stretch` lets a large one take the addresses behind it.
-bool resize(const Object& object, size_t size, bool stretch = false);
+// move, or had better.
+bool resize(const Object& object, const Request& request);
 
 // For realloc: gives a large object a larger place by moving its pages. Null if it has to be
-// copied.
-void* regrow(const Object& object, const Request& request);
+// copied. If there has been `no_room` for a copy, the heap gives up what it can for this.
+void* regrow(const Object& object, const Request& request, bool no_room = false);
 
 // Makes lookups in [start, start + size) ask `region`. Both numbers are multiples of kRegionUnit.
 // These two work before start-up, and in a signal handler.
@@ -63,8 +64,16 @@ uintptr_t retag(const Object& object, unsigned tag);
 void tick();
 // Returns all the memory it can to the system. True if there was any.
 bool trim();
-// For a program that must take no page faults: nothing goes back but by trim().
+// For a program that must take no page faults, or has pinned its buffers: an address keeps its
+// page, and nothing goes back but by trim().
 void keep_memory(bool keep);
+// Large objects of this size or more are unmapped at every free.
+void limit_busy_sizes(size_t size);
+// Before the program gives advice on a range, protects it or locks it; or, with `replaced`, maps
+// something over it. Lock-free.
+void note_alteration(uintptr_t start, size_t size, bool replaced);
+// Whether the calling thread has been interrupted inside the heap, which it then must not call.
+bool is_interrupted();
 
 // For on_error=log, in the handler of a fault on a fenced object's guard or freed pages: makes the
 // page at `pointer` accessible for good. False if it is no such page.

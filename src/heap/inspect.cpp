@@ -1,10 +1,11 @@
 // Looking at the whole heap: statistics, the check of every guard, and the validator.
-#include "heap/fenced/fenced.h"
-#include "heap/fenced/pool.h"
 #include "heap/fork.h"
+#include "heap/large/fenced.h"
+#include "heap/large/guards.h"
+#include "heap/large/pool.h"
+#include "heap/map/span_map.h"
 #include "heap/slabs/damage.h"
 #include "heap/slabs/slab.h"
-#include "heap/space/span_map.h"
 #include "heap/threads/reclaim.h"
 #include "os/text.h"
 
@@ -13,13 +14,10 @@ namespace {
 
 constexpr const char* kAtExit = "exit";
 
-// Its thread may free or resize an object while it is looked at, so damage must be seen often. A
-// program may also have protected the pages that it asked for, guard bytes and all.
+// Its thread may free or resize an object while it is looked at, so damage must be seen often.
 template <typename IsDamaged>
-bool stays_damaged(uintptr_t start, size_t size, IsDamaged is_damaged) {
+bool stays_damaged(IsDamaged is_damaged) {
   constexpr int kLooks = 16;
-  if (start % os::page_size() == 0 && size % os::page_size() != 0 && !os::is_readable(start + size))
-    return false;
   for (int look = 0; look < kLooks; look++) {
     if (!is_damaged()) return false;
   }
@@ -35,7 +33,11 @@ void check_slab(const Slab& slab) {
     const auto is_damaged = [&] {
       return !guards_are_whole(slab, index, state) && load_acquire(slab.states[index]) == state;
     };
-    if (is_live(state) && stays_damaged(slab.slot(index), slab.slot_size - state, is_damaged))
+    // A program may have protected the pages that it asked for, guard bytes and all.
+    const uintptr_t end = slab.slot(index + 1) - state;
+    const bool has_own_pages =
+        slab.slot(index) % os::page_size() == 0 && end % os::page_size() != 0;
+    if (is_live(state) && (!has_own_pages || os::is_readable(end)) && stays_damaged(is_damaged))
       report_damaged_guards(slab, index, kAtExit);
   }
 }
@@ -67,6 +69,7 @@ const char* validate_locked() {
   const char* broken = fenced_pool().validate();
   const auto note = [&](const char* found) { broken = broken != nullptr ? broken : found; };
   note(slabs().pool.validate());
+  for (const Ground ground : {Ground::joined, Ground::window}) note(commons(ground).validate());
   size_t slots_out = 0;
   size_t slab_bytes = 0;
   size_t open_slabs = 0;
@@ -75,7 +78,7 @@ const char* validate_locked() {
     const size_t out = slab.slots_out();
     slots_out += out;
     slab_bytes += out != 0 ? slab.extent.size : 0;
-    open_slabs += out != 0 && out != slab.slot_count ? 1 : 0;
+    open_slabs += out != 0 && slab.free_count + slab.blank_count != 0 ? 1 : 0;
   });
   for (const Arena& arena : slabs().arenas) {
     slots_out -= arena.slots_out;
@@ -84,7 +87,7 @@ const char* validate_locked() {
   }
   if (slots_out != 0) note("the arenas and the slabs disagree on the slots in use");
   if (open_slabs != 0) note("a slab with room is in no arena");
-  if (slab_bytes != slabs().pool.active_bytes())
+  if (slab_bytes != pages().spare.slab_bytes_in_use)
     note("the pool and the slabs disagree on the memory in use");
   return broken;
 }
@@ -94,6 +97,7 @@ const char* validate_locked() {
 // Other threads go on using their caches, so this is only as exact as they are quiet.
 Statistics statistics() {
   Statistics total{};
+  if (Lock::is_inside()) return total;
   size_t unused = 0;
   size_t unused_bytes = 0;
   const os::Locked registry_locked(registry().lock);
@@ -117,18 +121,18 @@ Statistics statistics() {
   total.objects -= std::min(total.objects, unused);
   total.allocated_bytes -=
       std::min(total.allocated_bytes, unused_bytes + (total.objects * roots.redzone));
-  const os::Locked locked(space().lock);
-  total.active_bytes = slabs().pool.active_bytes();
-  total.spare_bytes = slabs().pool.spare_bytes();
+  const os::Locked locked(pages().lock);
+  total.active_bytes = pages().spare.slab_bytes_in_use;
+  total.spare_bytes = pages().spare.bytes();
   fenced_pool().add_statistics(total);
-  total.mapped_bytes = space().mapped_bytes;
-  total.metadata_bytes = space().metadata.bytes();
-  total.purged_bytes = space().purged_bytes;
+  total.mapped_bytes = load_relaxed(pages().mapped_bytes);
+  total.metadata_bytes = pages().metadata.bytes();
+  total.purged_bytes = load_relaxed(pages().purged_bytes);
   return total;
 }
 
 bool guard_pages_are_scarce() {
-  const os::Locked locked(space().lock);
+  const os::Locked locked(pages().lock);
   return fenced_pool().is_scarce();
 }
 
@@ -141,12 +145,12 @@ void check_everything() {
   slabs().pool.for_each(check_slab);
   fenced_pool().for_each([](const Fenced& object) {
     const auto is_damaged = [&] {
-      return !load_acquire(object.resizing) && !check_guards(object, nullptr) &&
-             !load_acquire(object.resizing);
+      return load_acquire(object.life) == Life::live && !check_guards(object, nullptr) &&
+             load_acquire(object.life) == Life::live;
     };
-    if (object.live && object.tag == object.own_tag &&
-        stays_damaged(object.first, object.size, is_damaged))
-      check_guards(object, kAtExit);
+    if (object.tag == object.own_tag && stays_damaged(is_damaged)) check_guards(object, kAtExit);
+    if (object.life == Life::resting)
+      expect_zero(object.open, report::Kind::use_after_free, describe(object), kAtExit);
   });
   unlock_all();
 }

@@ -1,6 +1,7 @@
 #include "heap/lookup.h"
 
-#include "heap/fenced/fenced.h"
+#include "heap/large/fenced.h"
+#include "heap/large/guards.h"
 #include "heap/slabs/damage.h"
 #include "heap/slabs/slab.h"
 #include "tag/alias.h"
@@ -9,8 +10,12 @@ namespace sticky::heap {
 
 Span* span_holding(uintptr_t pointer) {
   Span* const span = span_at(pointer);
-  // The map ignores the high bits, which an address above 256 TiB has.
-  return (tag::untagged(pointer) >> 48) == 0 ? span : nullptr;
+  const uintptr_t address = tag::untagged(pointer);
+  // The map ignores the high bits, which an address above 256 TiB has. And the program is free to
+  // map something where the heap has only a claim.
+  const bool is_foreign = span == nullptr || (address >> 48) != 0 ||
+                          (is_claim(*span, address) && os::is_mapped(address));
+  return is_foreign ? nullptr : span;
 }
 
 bool find(uintptr_t pointer, Object& object) {
@@ -86,7 +91,6 @@ void shade_large_object(uintptr_t pointer) {
   constexpr size_t kStep = 4 * kKiB * tag::kGranule;
   const uintptr_t from = std::max(start, align_down(pointer, kStep));
   const uintptr_t to = std::min(start + large.size, align_down(pointer, kStep) + kStep);
-  store_relaxed(large.shaded, true);
   tag::alias::shade(from, to - from);
 }
 

@@ -2,8 +2,8 @@
 // before start-up.
 #pragma once
 
+#include "heap/map/span_map.h"
 #include "heap/object.h"
-#include "heap/space/span_map.h"
 #include "tag/carrier.h"
 
 namespace sticky::heap {

@@ -38,8 +38,9 @@ struct Request {
   size_t alignment = kMinAlignment;  // a power of two
   Origin origin = Origin::malloc;
   Domain domain = kOrdinaryDomain;
-  bool zeroed = false;   // matters to another allocator only: our own objects always are
-  bool growing = false;  // by realloc, so that room to grow further pays
+  bool zeroed = false;    // matters to another allocator only: our own objects always are
+  bool growing = false;   // by realloc, so that room to grow further pays
+  bool in_steps = false;  // so little that many more such calls are likely: see is_small_step()
   report::StackId stack = 0;
   uintptr_t caller = 0;  // chooses the partition
 
@@ -49,6 +50,10 @@ struct Request {
   uint32_t pad = 0;       // spare bytes on each side, between the object and its guards
   const Variable* variable = nullptr;
 };
+
+constexpr bool is_small_step(size_t old_size, size_t size) {
+  return size - old_size <= (size >= 64 * kKiB || size <= 8 * kKiB ? size / 16 : 4 * kKiB);
+}
 
 struct Region;
 

@@ -4,18 +4,23 @@
 #pragma once
 
 #include "heap/heap.h"
+#include "os/assert.h"
+#include "os/lock.h"
 #include "os/sealed.h"
 #include "tag/carrier.h"
 
 namespace sticky::heap {
 
-struct Space;
+class Backing;
+struct Pages;
 struct Slabs;
 class FencedPool;
 struct Registry;
 
 struct HeapRoots {
-  Space* space;
+  const Backing* backing;          // of slabs and large objects
+  const Backing* private_backing;  // of all that is in no window
+  Pages* pages;
   Slabs* slabs;
   FencedPool* fenced;
   Registry* registry;
@@ -29,6 +34,32 @@ struct HeapRoots {
 };
 extern STICKY_HIDDEN os::Sealed<HeapRoots> roots;
 
-STICKY_INLINE bool carried_by(tag::Carrier carrier) { return tag::roots.carrier == carrier; }
+// A lock of the heap. A process with one thread only counts that it is inside.
+class Lock {
+ public:
+  void lock() {
+    depth_++;
+    lock_.lock(*roots.single_threaded != 0);
+  }
+  bool try_lock() {
+    depth_++;
+    if (lock_.try_lock()) return true;
+    depth_--;
+    return false;
+  }
+  void unlock() {
+    lock_.unlock(*roots.single_threaded != 0);
+    depth_--;
+  }
+
+  // Whether this thread is changing the heap. A call that finds so comes from a signal handler, or
+  // from a hook on munmap, and must neither wait for the change nor meet it half done.
+  static bool is_inside() { return depth_ != 0; }
+
+ private:
+  static inline STICKY_TLS int depth_ = 0;
+
+  os::Lock lock_;
+};
 
 }  // namespace sticky::heap

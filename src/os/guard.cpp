@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "os/process.h"
+
 namespace sticky::os {
 namespace {
 
@@ -10,8 +12,10 @@ constexpr int kAdviceGuardInstall = 102;
 constexpr int kAdviceGuardRemove = 103;
 
 constexpr long kUsualMapCount = 65530;
-constinit long map_count = kUsualMapCount;
+// The program keeps more than half. A higher limit was raised for its sake, not for ours.
+constinit long budget = kUsualMapCount * 3 / 7;
 constinit long mappings = 0;
+constinit long next_review = 128;
 
 enum class Support : uint8_t { unknown, no, yes };
 constinit Support markers = Support::unknown;
@@ -25,22 +29,34 @@ Support probe_markers() {
   return works ? Support::yes : Support::no;
 }
 
-}  // namespace
-
-void set_mapping_budget() {
-  char buffer[24];
-  const std::string_view text = read_setting("/proc/sys/vm/max_map_count", buffer);
-  std::from_chars(text.begin(), text.end(), map_count);
+// The library takes no more than half of the mappings that the program has left.
+STICKY_COLD void review_budget(long own) {
+  char buffer[1024];
+  long limit = kUsualMapCount;
+  const std::string_view text = KernelFile("/proc/sys/vm/max_map_count").read(buffer);
+  std::from_chars(text.begin(), text.end(), limit);
+  long others = -own;
+  const KernelFile maps("/proc/self/maps");
+  for (std::string_view part; !(part = maps.read(buffer)).empty();)
+    others += std::ranges::count(part, '\n');
+  store_relaxed(budget, std::min({mapping_budget(), limit * 3 / 7, (limit - others) / 2}));
 }
 
-// The program keeps more than half. A higher limit was raised for its sake, not for ours.
-long mapping_budget() { return std::min(map_count, kUsualMapCount) * 3 / 7; }
+}  // namespace
+
+long mapping_budget() { return load_relaxed(budget); }
 
 long mappings_left() { return mapping_budget() - load_relaxed(mappings); }
 
-void count_mappings(long added) { add_relaxed(mappings, added); }
+void count_mappings(long added) {
+  const long own = add_relaxed(mappings, added);
+  if (own < load_relaxed(next_review)) return;
+  store_relaxed(next_review, 2 * own);
+  review_budget(own);
+}
 
 bool has_guard_markers() {
+  if (is_sandboxed()) return false;
   if (load_relaxed(markers) == Support::unknown) store_relaxed(markers, probe_markers());
   return load_relaxed(markers) == Support::yes;
 }

@@ -7,11 +7,10 @@
 
 namespace sticky::os {
 
-// For start-up, before a sandbox can forbid reading the system's limit.
-void set_mapping_budget();
 // What the library may still add. Below 0 once it has gone past its share.
 long mappings_left();
 long mapping_budget();
+// As the count grows, the budget is fitted to what the program has left.
 void count_mappings(long added);
 
 // A guard in the middle of a mapping splits it in three.
@@ -20,7 +19,7 @@ constexpr long kMappingsOfAGuard = 2;
 // How a range was made inaccessible. `none` means that it could not be.
 enum class Guard : uint8_t { none, marker, mapping };
 
-// Whether MADV_GUARD_INSTALL has an effect here. The first call probes.
+// Whether MADV_GUARD_INSTALL has an effect here, and may be used. The first call probes.
 bool has_guard_markers();
 
 // Makes a range that holds no data inaccessible.

@@ -13,13 +13,18 @@ class Lock {
     count(-1);
     return false;
   }
-  void lock() {
+  // `alone` says that the process has no other thread, so that nothing needs to be kept out.
+  void lock(bool alone = false) {
     count(1);
-    if (STICKY_UNLIKELY(!take())) wait();
+    if (!alone && STICKY_UNLIKELY(!take())) wait();
   }
-  void unlock() {
-    if (STICKY_UNLIKELY(__atomic_exchange_n(&state_, kFree, __ATOMIC_RELEASE) == kContended))
+  void unlock(bool alone = false) {
+    if (alone) {
+      store_relaxed(state_, kFree);
+    } else if (STICKY_UNLIKELY(__atomic_exchange_n(&state_, kFree, __ATOMIC_RELEASE) ==
+                               kContended)) {
       wake();
+    }
     count(-1);
   }
 
@@ -51,15 +56,16 @@ class Lock {
   uint32_t state_ = kFree;
 };
 
+template <typename AnyLock>
 class Locked {
  public:
-  explicit Locked(Lock& lock) : lock_(lock) { lock_.lock(); }
+  explicit Locked(AnyLock& lock) : lock_(lock) { lock_.lock(); }
   ~Locked() { lock_.unlock(); }
   Locked(const Locked&) = delete;
   Locked& operator=(const Locked&) = delete;
 
  private:
-  Lock& lock_;
+  AnyLock& lock_;
 };
 
 }  // namespace sticky::os

@@ -9,8 +9,10 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <utility>
 
 #include "os/libc.h"
+#include "os/process.h"
 #include "os/random.h"
 #include "os/syscall.h"
 
@@ -19,6 +21,7 @@ namespace {
 
 constexpr int kProtMte = 0x20;
 constexpr int kAdvicePopulateWrite = 23;
+constexpr int kNoReplace = 0x100000;  // MAP_FIXED_NOREPLACE
 constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS;
 
 // Where the next mapping is suggested. Mappings follow each other at random distances from a
@@ -28,6 +31,22 @@ constinit bool kernel_places = false;
 
 constinit bool may_have_huge_pages = true;
 constinit bool must_refuse_huge_pages = true;
+
+using PageCall = long (*)(long, long, long, long, long, long);
+struct PageCalls {
+  PageCall mmap, munmap, mremap, madvise;
+};
+STICKY_SEALED Sealed<PageCalls> page_calls{};
+
+// Returns the kernel's result. All four functions take integers, and return -1 on failure.
+long call(PageCall function, long number, uintptr_t start, size_t size, long c = 0, long d = 0,
+          long e = 0) {
+  if (function == nullptr) return sys(number, start, size, c, d, e, 0);
+  const int saved_errno = errno;
+  const long result = function(static_cast<long>(start), static_cast<long>(size), c, d, e, 0);
+  const int error = std::exchange(errno, saved_errno);
+  return static_cast<int>(result) == -1 ? -error : result;
+}
 
 int bits_of(Protection protection) {
   switch (protection) {
@@ -45,14 +64,18 @@ int bits_of(Protection protection) {
   return PROT_NONE;
 }
 
-uintptr_t map_raw(uintptr_t hint, size_t size, Protection protection, int flags) {
+long map_raw(uintptr_t hint, size_t size, Protection protection, int flags) {
 #ifdef STICKY_THREAD_SANITIZER
   // The sanitizer has to see mappings, and it knows which addresses it can follow.
-  const long result =
-      reinterpret_cast<long>(mmap(pointer_to(hint), size, bits_of(protection), flags, -1, 0));
+  return reinterpret_cast<long>(
+      mmap(pointer_to(hint), size, bits_of(protection), flags & ~kNoReplace, -1, 0));
 #else
-  const long result = sys(SYS_mmap, hint, size, bits_of(protection), flags, -1, 0);
+  return call(page_calls.mmap, SYS_mmap, hint, size, bits_of(protection), flags, -1);
 #endif
+}
+
+uintptr_t map_near(uintptr_t hint, size_t size, Protection protection, int flags) {
+  const long result = map_raw(hint, size, protection, flags);
   return failed(result) ? 0 : static_cast<uintptr_t>(result);
 }
 
@@ -69,26 +92,25 @@ uintptr_t suggest_place(size_t size, size_t alignment) {
   uintptr_t place = 0;
   do {
     place = seen;
-    if (place == 0 || place > top_of_addresses() / 2) place = random_place();
+    if (place == 0 || place > top_of_addresses() / 8 * 7) place = random_place();
     place = align_up(place + gap, alignment);
   } while (!__atomic_compare_exchange_n(&cursor, &seen, place + size, true, __ATOMIC_RELAXED,
                                         __ATOMIC_RELAXED));
   return place;
 }
 
-uintptr_t map_aligned(size_t size, Protection protection, size_t alignment, int flags,
-                      uintptr_t place = 0) {
+uintptr_t map_aligned(size_t size, Protection protection, size_t alignment, int flags) {
   alignment = std::max(alignment, page_size());
   size = align_up(size, page_size());
   const uintptr_t before = load_relaxed(cursor);
-  if (place == 0 && !kernel_places) place = suggest_place(size, alignment);
-  const uintptr_t first = map_raw(place, size, protection, flags);
+  const uintptr_t place = kernel_places ? 0 : suggest_place(size, alignment);
+  const uintptr_t first = map_near(place, size, protection, flags);
   if (first == 0) store_relaxed(cursor, before);
   if (first % alignment == 0) return first;
 
   unmap(first, size);
   const size_t padded = size + alignment - page_size();
-  const uintptr_t raw = map_raw(0, padded, protection, flags);
+  const uintptr_t raw = map_near(0, padded, protection, flags);
   if (raw == 0) return 0;
   const uintptr_t start = align_up(raw, alignment);
   if (start != raw) unmap(raw, start - raw);
@@ -108,27 +130,54 @@ size_t page_size() {
 #endif
 }
 
+void find_page_calls() {
+  const auto find = [](const char* name) { return reinterpret_cast<PageCall>(libc_symbol(name)); };
+  static_cast<PageCalls&>(page_calls) = {find("mmap"), find("munmap"), find("mremap"),
+                                         find("madvise")};
+}
+
+// This lies between the middle and the place of a PIE. So the lower half stays in one piece, for a
+// program that reserves it, and for the runtimes that scatter their own mappings there.
 uintptr_t random_place() {
   const uintptr_t top = top_of_addresses();
-  return (top / 8) + (random() % ((top / 4) + 1));
+  return (top / 64 * 33) + (random() % ((top / 8) + 1));
 }
 
 void let_kernel_place() { kernel_places = true; }
 
-uintptr_t map(size_t size, Protection protection, size_t alignment, uintptr_t place) {
-  return map_aligned(size, protection, alignment, kPrivate, place);
+uintptr_t map(size_t size, Protection protection, size_t alignment) {
+  return map_aligned(size, protection, alignment, kPrivate);
 }
 
-bool could_map(size_t size) {
-  const uintptr_t start = map_raw(0, size, Protection::read_write, kPrivate);
+// A sandbox may know only the older flags, and an older kernel ignores this one. The place is then
+// a hint.
+Outcome map_at(uintptr_t place, size_t size, Protection protection) {
+  if (kernel_places) return Outcome::occupied;
+  const long start = map_raw(place, size, protection, kPrivate | (is_sandboxed() ? 0 : kNoReplace));
+  if (failed(start)) return start == -EEXIST ? Outcome::occupied : Outcome::refused;
+  if (static_cast<uintptr_t>(start) == place) return Outcome::done;
+  unmap(start, size);
+  return Outcome::occupied;
+}
+
+// With MAP_FIXED_NOREPLACE the kernel looks for other mappings before it looks at any limit.
+bool is_unmapped(uintptr_t start, size_t size) {
+  const Outcome outcome = map_at(start, size, Protection::none);
+  return outcome == Outcome::done ? unmap(start, size)
+                                  : outcome == Outcome::refused && !is_sandboxed();
+}
+
+// An mremap that changes nothing, and fails where there is nothing.
+bool is_mapped(uintptr_t address) {
+  const uintptr_t page = align_down(address, page_size());
+  return sys(SYS_mremap, page, page_size(), page_size(), 0) == static_cast<long>(page);
+}
+
+bool could_map(size_t size, unsigned count) {
+  const uintptr_t start = map_near(0, size, Protection::read_write, kPrivate);
+  const bool granted = start != 0 && (count == 1 || could_map(size, count - 1));
   if (start != 0) unmap(start, size);
-  return start != 0;
-}
-
-bool map_exactly(uintptr_t place, size_t size, Protection protection) {
-  const uintptr_t start = map_raw(place, size, protection, kPrivate);
-  if (start != place && start != 0) unmap(start, size);
-  return start == place;
+  return granted;
 }
 
 uintptr_t map_sparse(size_t size, Protection protection, size_t alignment) {
@@ -136,17 +185,23 @@ uintptr_t map_sparse(size_t size, Protection protection, size_t alignment) {
 }
 
 bool remap(uintptr_t start, size_t size, Protection protection) {
-  return map_raw(start, size, protection, kPrivate | MAP_FIXED) == start;
+  return map_near(start, size, protection, kPrivate | MAP_FIXED) == start;
 }
 
-bool unmap(uintptr_t start, size_t size) { return !failed(sys(SYS_munmap, start, size)); }
+bool unmap(uintptr_t start, size_t size) {
+  return !failed(call(page_calls.munmap, SYS_munmap, start, size));
+}
 
 bool protect(uintptr_t start, size_t size, Protection protection) {
   return !failed(sys(SYS_mprotect, start, size, bits_of(protection)));
 }
 
 bool advise(uintptr_t start, size_t size, int advice) {
-  return !failed(sys(SYS_madvise, start, size, advice));
+  return !failed(call(page_calls.madvise, SYS_madvise, start, size, advice));
+}
+
+bool suggest(uintptr_t start, size_t size, int advice) {
+  return !is_sandboxed() && advise(start, size, advice);
 }
 
 bool discard(uintptr_t start, size_t size) { return advise(start, size, MADV_DONTNEED); }
@@ -162,7 +217,7 @@ void clear_pages(uintptr_t start, size_t size, bool shared) {
   }
 }
 
-void populate(uintptr_t start, size_t size) { advise(start, size, kAdvicePopulateWrite); }
+void populate(uintptr_t start, size_t size) { suggest(start, size, kAdvicePopulateWrite); }
 
 // A futex requeue compares a word without waiting, and every sandbox allows it.
 bool is_readable(uintptr_t address) {
@@ -176,19 +231,20 @@ void allow_huge_pages(bool allowed) {
   // The setting reads "[always] madvise never", with the brackets round the one in force.
   must_refuse_huge_pages =
       allowed ||
-      !read_setting("/sys/kernel/mm/transparent_hugepage/enabled", buffer).starts_with('a');
+      !KernelFile("/sys/kernel/mm/transparent_hugepage/enabled").read(buffer).starts_with('a');
 }
 
 bool huge_pages_allowed() { return may_have_huge_pages; }
 
-void prefer_huge_pages(uintptr_t start, size_t size) { advise(start, size, MADV_HUGEPAGE); }
+void prefer_huge_pages(uintptr_t start, size_t size) { suggest(start, size, MADV_HUGEPAGE); }
 
 void avoid_huge_pages(uintptr_t start, size_t size) {
-  if (must_refuse_huge_pages) advise(start, size, MADV_NOHUGEPAGE);
+  if (must_refuse_huge_pages) suggest(start, size, MADV_NOHUGEPAGE);
 }
 
-bool move_pages(uintptr_t from, uintptr_t to, size_t size) {
-  return !failed(sys(SYS_mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to));
+bool enlarge(uintptr_t start, size_t size, size_t new_size, uintptr_t to) {
+  return !failed(call(page_calls.mremap, SYS_mremap, start, size, static_cast<long>(new_size),
+                      to != 0 ? MREMAP_MAYMOVE | MREMAP_FIXED : 0, static_cast<long>(to)));
 }
 
 uintptr_t map_shared(size_t size) {
@@ -224,11 +280,17 @@ void unmap_metadata(void* start, size_t size) {
   unmap(address_of(start) - page, align_up(size, page) + (2 * page));
 }
 
-std::string_view read_setting(const char* path, std::span<char> buffer) {
-  const long file = sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-  if (failed(file)) return {};
-  const long size = sys(SYS_read, file, buffer.data(), buffer.size());
-  sys(SYS_close, file);
+KernelFile::KernelFile(const char* path)
+    : descriptor(is_sandboxed() ? -1 : sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC)) {}
+
+KernelFile::~KernelFile() {
+  if (*this) sys(SYS_close, descriptor);
+}
+
+std::string_view KernelFile::read(std::span<char> buffer, long offset) const {
+  const long size = !*this ? 0
+                           : sys(offset < 0 ? SYS_read : SYS_pread64, descriptor, buffer.data(),
+                                 buffer.size(), offset);
   return {buffer.data(), failed(size) ? 0 : static_cast<size_t>(size)};
 }
 

@@ -1,5 +1,8 @@
 // Pages. Any call here may be refused at any time (limits, mlock, seccomp), so each says whether
 // it worked. None changes errno.
+//
+// The calls that take pages from an address go through libc's own functions. MPI runtimes patch
+// those, to learn that a buffer which they keep pinned has lost its pages.
 #pragma once
 
 #include <span>
@@ -21,19 +24,28 @@ size_t page_size();
 // `tagged` is read_write with MTE tags.
 enum class Protection : uint8_t { none, read, read_write, tagged, read_execute };
 
+// For start-up. Until then, the system is called directly.
+void find_page_calls();
+
 // An address at which nothing is likely to be, in the part of the address space that the kernel
 // fills last.
 uintptr_t random_place();
 // Gives up random places, for a process whose owner may be a sanitizer with plans for them.
 void let_kernel_place();
 
-// Private zeroed memory, or 0. It is at `place` if that is free, and without one at a random place.
-[[nodiscard]] uintptr_t map(size_t size, Protection protection, size_t alignment = 0,
-                            uintptr_t place = 0);
-// Whether the kernel would grant so much writable memory now.
-bool could_map(size_t size);
-// Memory at `place`, or none at all.
-[[nodiscard]] bool map_exactly(uintptr_t place, size_t size, Protection protection);
+// What became of a request for particular addresses.
+enum class Outcome : uint8_t { done, occupied, refused };
+
+// Private zeroed memory at `place`, or none at all.
+[[nodiscard]] Outcome map_at(uintptr_t place, size_t size, Protection protection);
+// Whether nothing is mapped in a range, as far as that can be told.
+bool is_unmapped(uintptr_t start, size_t size);
+// Whether anything, accessible or not, is mapped at an address.
+bool is_mapped(uintptr_t address);
+// Whether the kernel would now grant `count` writable mappings of this size together.
+bool could_map(size_t size, unsigned count = 1);
+// Private zeroed memory at a random place, or 0.
+[[nodiscard]] uintptr_t map(size_t size, Protection protection, size_t alignment = 0);
 // The same, for tables that are mostly never touched: no swap is set aside.
 [[nodiscard]] uintptr_t map_sparse(size_t size, Protection protection, size_t alignment = 0);
 // Replaces a range that we own with fresh private memory, whatever the program did to it.
@@ -42,6 +54,9 @@ bool unmap(uintptr_t start, size_t size);
 [[nodiscard]] bool protect(uintptr_t start, size_t size, Protection protection);
 // madvise.
 bool advise(uintptr_t start, size_t size, int advice);
+// The same for advice that we can do without. glibc's malloc gives none such, so a sandbox may kill
+// for it, and there it is withheld.
+bool suggest(uintptr_t start, size_t size, int advice);
 // Gives private pages back; on success they read as zero.
 [[nodiscard]] bool discard(uintptr_t start, size_t size);
 // Zeroes any range. Its whole pages are discarded, so untouched ones stay that way.
@@ -57,9 +72,9 @@ bool huge_pages_allowed();
 void prefer_huge_pages(uintptr_t start, size_t size);
 void avoid_huge_pages(uintptr_t start, size_t size);
 
-// Moves private pages over those at `to`, and leaves `from` unmapped. If that fails, `from` is as
-// it was, but `to` may have been unmapped.
-[[nodiscard]] bool move_pages(uintptr_t from, uintptr_t to, size_t size);
+// Makes one mapping longer, where it stands or by moving it to the unmapped addresses at `to`. On
+// failure it is as it was: the kernel stops half-way only in a move that keeps the size.
+[[nodiscard]] bool enlarge(uintptr_t start, size_t size, size_t new_size, uintptr_t to = 0);
 
 // Sparse zeroed memory that can be mapped more than once, with no descriptor; or 0.
 [[nodiscard]] uintptr_t map_shared(size_t size);
@@ -81,7 +96,19 @@ bool insist(Call call) {
 [[nodiscard]] void* map_metadata(size_t size);
 void unmap_metadata(void* start, size_t size);
 
-// The start of one of the kernel's small files on memory; empty if it cannot be read.
-std::string_view read_setting(const char* path, std::span<char> buffer);
+// One of the kernel's files on memory, open for as long as this lives. A sandbox gets no call.
+class KernelFile {
+ public:
+  explicit KernelFile(const char* path);
+  ~KernelFile();
+  KernelFile(const KernelFile&) = delete;
+  KernelFile& operator=(const KernelFile&) = delete;
+
+  explicit operator bool() const { return descriptor >= 0; }
+  // What lies at `offset`, or the next part if that is negative. Empty at the end and on failure.
+  std::string_view read(std::span<char> buffer, long offset = -1) const;
+
+  const long descriptor;
+};
 
 }  // namespace sticky::os

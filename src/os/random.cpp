@@ -5,7 +5,6 @@
 
 #include <bit>
 
-#include "os/clock.h"
 #include "os/syscall.h"
 
 namespace sticky::os {
@@ -55,9 +54,11 @@ STICKY_COLD void draw_key() {
 }  // namespace
 
 // The old key is gone afterwards, so a child that gives its own away does not give its parent's.
-// Siblings differ in the moment at which they get here.
+// Siblings differ in the count of draws, which each fork advances in the parent, or else in the
+// stack of the thread that made them.
 void reseed_random() {
-  const uint64_t moment = keyed_hash(~ticks()) + add_relaxed(draws, 1);
+  const uint64_t moment =
+      keyed_hash(~address_of(__builtin_frame_address(0))) + add_relaxed(draws, 1);
   const uint64_t fresh[] = {keyed_hash(moment), keyed_hash(~moment)};
   store_relaxed(key[0], fresh[0]);
   store_relaxed(key[1], fresh[1]);

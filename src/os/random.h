@@ -8,7 +8,8 @@ namespace sticky::os {
 
 // Lock-free. Only the first call of a process makes a system call.
 uint64_t random();
-// So that a forked child repeats neither its parent's draws nor its siblings'. Async-signal-safe.
+// So that a forked child repeats neither its parent's draws nor its siblings', provided that the
+// parent makes a draw after each fork. Async-signal-safe.
 void reseed_random();
 
 // The same without the shared counter, for one thread at a time. Valid when zeroed.

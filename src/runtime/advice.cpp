@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "heap/heap.h"
 #include "heap/lookup.h"
 #include "os/syscall.h"
 #include "tag/mte.h"
@@ -28,20 +29,23 @@ bool discards(int advice) {
   return advice == MADV_DONTNEED || advice == MADV_FREE || advice == kDiscardLocked;
 }
 
+// Whether the advice stays on the pages, and would then harm a later object there. That leaves out
+// hints on caching (0 to 3), on huge pages (14 and 15), and those that act once (20 to 25).
+bool lasts(int advice) {
+  return advice > MADV_WILLNEED && !discards(advice) && advice != 14 && advice != 15 &&
+         (advice < 20 || advice > 25);
+}
+
 bool is_inside_live_object(uintptr_t start, size_t size) {
   const size_t room = heap::remaining(start);
   return room != heap::kNotOurs && room >= size;
 }
 
-// Neither futex call changes anything, but each fails where the access would fault.
+// This futex call changes nothing, but fails where a write would fault.
 bool is_writable(uintptr_t page) {
   constexpr int kWakeAndOperate = 128 + 5;
   constexpr int kAddZero = 1 << 28;
   return os::sys(SYS_futex, page, kWakeAndOperate, 0, 0, page, kAddZero) != -EFAULT;
-}
-bool is_readable(uintptr_t page) {
-  constexpr int kCompareAndRequeue = 128 + 4;
-  return os::sys(SYS_futex, page, kCompareAndRequeue, 0, 0, page + 4, 0) != -EFAULT;
 }
 
 // Gives a page that has lost its tags the pointer's. The program may have protected it.
@@ -53,7 +57,7 @@ void retag(uintptr_t pointer) {
     if (tag::mte::load_tag(page) == 0) tag::mte::store_tags(pointer, size);
     return;
   }
-  const bool readable = is_readable(page) || is_readable(pointer);
+  const bool readable = os::is_readable(page) || os::is_readable(pointer);
   // If this does not help, the page holds a guard marker, and its removal brings us back.
   if (!os::protect(page, size, os::Protection::read_write)) return;
   if (!is_writable(page) && !is_writable(pointer)) return;
@@ -92,16 +96,18 @@ void each_wiped_page(Visit visit) {
 }
 
 // `start` has its object's tag, and all of the pages are that object's.
-long advise_on_tagged_pages(uintptr_t start, size_t size, int advice) {
+int advise_on_tagged_pages(uintptr_t start, size_t size, int advice, Madvise* next) {
   const size_t page = os::page_size();
   // An earlier object in this place must not undo this one's advice later.
   if (advice == kWipeOnFork) withdraw_advice_on_freed_pages();
   for (size_t offset = 0; advice == kWipeOnFork && offset < size; offset += page) {
-    if (!remember_wiped(start + offset)) return -EAGAIN;
+    if (remember_wiped(start + offset)) continue;
+    errno = EAGAIN;
+    return -1;
   }
   // After MADV_FREE the tags could go at any later time, so they are made to go now.
-  const long result = os::sys(SYS_madvise, tag::untagged(start), size,
-                              advice == MADV_FREE ? MADV_DONTNEED : advice);
+  const int result =
+      next(pointer_to(tag::untagged(start)), size, advice == MADV_FREE ? MADV_DONTNEED : advice);
   // A call that fails half-way has discarded some pages.
   for (size_t offset = 0; advice != kWipeOnFork && offset < size; offset += page) {
     retag(start + offset);
@@ -111,11 +117,13 @@ long advise_on_tagged_pages(uintptr_t start, size_t size, int advice) {
 
 }  // namespace
 
-long advise(uintptr_t start, size_t size, int advice) {
+int advise(void* pointer, size_t size, int advice, Madvise* next) {
+  const uintptr_t start = address_of(pointer);
+  if (lasts(advice)) heap::note_alteration(start, size, false);
   if (tag::in_window(start)) {
     // fork copies this heap, and no child may share it.
     if (advice == MADV_DOFORK) advice = MADV_NORMAL;
-    return os::sys(SYS_madvise, start, size, discards(advice) ? MADV_REMOVE : advice);
+    return next(pointer, size, discards(advice) ? MADV_REMOVE : advice);
   }
   heap::Object object;
   if (tag::roots.carrier == tag::Carrier::mte && start % os::page_size() == 0 &&
@@ -127,10 +135,10 @@ long advise(uintptr_t start, size_t size, int advice) {
     // A slot that has the tag 0 today may have another when the process forks.
     const bool in_slab = heap::span_at(start)->kind == heap::SpanKind::slab;
     if ((tag != 0 || (in_slab && advice == kWipeOnFork)) && is_inside_live_object(tagged, size)) {
-      return advise_on_tagged_pages(tagged, size, advice);
+      return advise_on_tagged_pages(tagged, size, advice, next);
     }
   }
-  return os::sys(SYS_madvise, start, size, advice);
+  return next(pointer, size, advice);
 }
 
 void withdraw_advice_on_freed_pages() {

@@ -5,8 +5,9 @@
 
 namespace sticky::runtime {
 
-// Returns the kernel's result.
-long advise(uintptr_t start, size_t size, int advice);
+// Does what the program's call asks, by way of `next`.
+using Madvise = int(void* start, size_t size, int advice);
+int advise(void* pointer, size_t size, int advice, Madvise* next);
 
 // MADV_WIPEONFORK clears a page's tags in the child. Neither call takes a lock.
 void withdraw_advice_on_freed_pages();  // before fork

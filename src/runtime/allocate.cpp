@@ -61,9 +61,12 @@ void* or_enomem(void* block) {
 
 }  // namespace
 
-bool is_named(heap::Request& request, Site site, void*& result) {
+void note_site(heap::Request& request, Site site) {
   request.caller = site.caller;
   if (options.track) request.stack = report::capture_stack();
+}
+
+bool allocate_named(const heap::Request& request, Site site, void*& result) {
   if (!routes.watches_sites || !isolate::may_be_named(site.caller) ||
       !isolate::allocate_if_named(request, site.caller, result, site.stack)) {
     return false;
@@ -83,13 +86,14 @@ void* allocate_unnamed(const heap::Request& request) {
   return or_enomem(object);
 }
 
-bool heap_is_usable() { return STICKY_LIKELY(ensure_started()); }
+bool heap_is_usable() { return STICKY_LIKELY(ensure_started() && !heap::is_interrupted()); }
 
 void* allocate(heap::Request request, Site site) {
   if (!heap_is_usable())
     return or_enomem(report::emergency_allocate(request.size, request.alignment));
   void* result = nullptr;
-  if (!is_named(request, site, result)) result = allocate_unnamed(request);
+  note_site(request, site);
+  if (!allocate_named(request, site, result)) result = allocate_unnamed(request);
   return profile::is_on() ? profile::count(result, request.size) : result;
 }
 

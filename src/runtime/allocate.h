@@ -20,11 +20,13 @@ void* allocate(heap::Request request, Site site);
 
 // The steps of allocate(), which reallocate() takes too.
 
-// False inside start-up, where the emergency arena serves.
+// False inside start-up, and in a signal handler that has interrupted the heap. The emergency arena
+// then serves, and free does nothing.
 bool heap_is_usable();
-// Records the stack if that is wanted. True if a policy claims the call; `result` is then its
-// answer.
-bool is_named(heap::Request& request, Site site, void*& result);
+// Adds the caller to a request, and its stack if that is wanted.
+void note_site(heap::Request& request, Site site);
+// False if no policy names the call. Else `result` is the isolated object, or null.
+bool allocate_named(const heap::Request& request, Site site, void*& result);
 void* allocate_unnamed(const heap::Request& request);
 
 constexpr size_t kUnknownSize = SIZE_MAX;

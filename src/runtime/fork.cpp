@@ -131,6 +131,8 @@ void finish(bool in_child, void (*unlock)(bool in_child)) {
     turn_is_taken = has_turn ? 1 : 0;
     heap::forget_other_threads();
     os::reseed_random();
+  } else {
+    os::random();  // so that the next child starts from another state
   }
   if (!begun) return;
   if (handover.locked) unlock(in_child);

@@ -14,6 +14,7 @@
 #include "runtime/allocate.h"
 #include "runtime/base_heap.h"
 #include "runtime/profile.h"
+#include "tag/pattern.h"
 
 namespace sticky::runtime {
 namespace {
@@ -136,8 +137,21 @@ void release_foreign(void* pointer, const Claim& claim) {
   }
 }
 
+// A new object of ours is zero, so the untouched pages of a large one need not become real.
 void* move_contents(void* to, const void* from, size_t old_size, const heap::Request& request) {
-  if (to != nullptr) os::copy_bytes(to, from, std::min(old_size, request.size));
+  constexpr size_t kPiece = 4 * kKiB;
+  const size_t size = to != nullptr ? std::min(old_size, request.size) : 0;
+  size_t copied = 0;
+  if (size > heap::kLargestSlot && heap::span_at(address_of(to)) != nullptr) {
+    for (size_t at = -address_of(from) % kPiece; at + kPiece <= size; at += kPiece) {
+      if (!tag::is_zero(address_of(from) + at, kPiece)) continue;
+      os::copy_bytes(pointer_to(address_of(to) + copied), pointer_to(address_of(from) + copied),
+                     at - copied);
+      copied = at + kPiece;
+    }
+  }
+  os::copy_bytes(pointer_to(address_of(to) + copied), pointer_to(address_of(from) + copied),
+                 size - copied);
   return to;
 }
 
@@ -152,7 +166,8 @@ void* reallocate_foreign(void* pointer, heap::Request request, Site site) {
     return nullptr;
   }
   void* moved = nullptr;
-  if (!is_named(request, site, moved)) {
+  note_site(request, site);
+  if (!allocate_named(request, site, moved)) {
     const bool plain = !request.zeroed && request.alignment <= heap::kMinAlignment;
     if (plain && owner.malloc == base_heap.malloc) {
       moved = owner.realloc(pointer, owner.size_for_realloc(request.size));
@@ -179,6 +194,54 @@ void* reallocate_marked(void* pointer, Object old, const heap::Request& request,
   return moved;
 }
 
+// The object in its new size without a copy, or null.
+void* refit(const Object& old, const heap::Request& request) {
+  if (old.start % request.alignment == 0 && heap::resize(old, request))
+    return pointer_to(old.start);
+  return old.isolated ? nullptr : heap::regrow(old, request);
+}
+
+// A new object that is guarded as the old one is.
+void* allocate_successor(const Object& old, const heap::Request& request) {
+  if (!old.isolated && !old.guarded()) return allocate_unnamed(request);
+  void* const successor = isolate::allocate_like(old, request);
+  if (successor == nullptr) errno = ENOMEM;
+  return successor;
+}
+
+void* reallocate_own(const Object& old, heap::Request request, Site site) {
+  request.growing = request.size > old.size;
+  request.in_steps = request.growing && heap::is_small_step(old.size, request.size);
+  note_site(request, site);
+  // A rule has nothing to add for an object that is in an isolated domain already.
+  const bool settled = old.domain != heap::kOrdinaryDomain && !old.guarded();
+  void* moved = nullptr;
+  if (settled || !allocate_named(request, site, moved)) {
+    if (void* const refitted = refit(old, request)) return refitted;
+    moved = allocate_successor(old, request);
+    // Under a limit there may be no room for both.
+    if (moved == nullptr) return heap::regrow(old, request, true);
+  }
+  if (move_contents(moved, pointer_to(old.start), old.size, request) != nullptr)
+    release_object(old, request.stack);
+  return moved;
+}
+
+void* reallocate_any(void* pointer, const heap::Request& request, Site site) {
+  if (!heap_is_usable())
+    return move_contents(allocate(request, site), pointer, usable_size(pointer), request);
+  if (heap::span_holding(address_of(pointer)) == nullptr)
+    return reallocate_foreign(pointer, request, site);
+  Object old;
+  if (access::in_use() && heap::find(address_of(pointer), old) && old.pinned &&
+      access::has_marks(old)) {
+    return reallocate_marked(pointer, old, request, site);
+  }
+  if (find_owned(address_of(pointer), kRealloc, old)) return reallocate_own(old, request, site);
+  errno = EINVAL;
+  return nullptr;
+}
+
 }  // namespace
 
 void release(void* pointer, const Claim& claim) {
@@ -190,48 +253,6 @@ void release(void* pointer, const Claim& claim) {
   } else if (find_owned(address_of(pointer), claim, object)) {
     release_object(object, options.track ? report::capture_stack() : 0);
   }
-}
-
-static void* reallocate_any(void* pointer, heap::Request request, Site site) {
-  if (!heap_is_usable())
-    return move_contents(allocate(request, site), pointer, usable_size(pointer), request);
-  if (heap::span_holding(address_of(pointer)) == nullptr)
-    return reallocate_foreign(pointer, request, site);
-  Object old;
-  if (access::in_use() && heap::find(address_of(pointer), old) && old.pinned &&
-      access::has_marks(old)) {
-    return reallocate_marked(pointer, old, request, site);
-  }
-  if (!find_owned(address_of(pointer), kRealloc, old)) {
-    errno = EINVAL;
-    return nullptr;
-  }
-  request.growing = request.size > old.size;
-  void* moved = nullptr;
-  // A rule has nothing to add for an object that is in an isolated domain already.
-  const bool settled = old.domain != heap::kOrdinaryDomain && !old.guarded();
-  if (settled && options.track) request.stack = report::capture_stack();
-  if (settled || !is_named(request, site, moved)) {
-    if (old.start % request.alignment == 0 && heap::resize(old, request.size)) {
-      return pointer_to(old.start);
-    }
-    if (old.isolated || old.guarded()) {
-      moved = isolate::allocate_like(old, request);
-      if (moved == nullptr) errno = ENOMEM;
-    } else if (void* const grown = heap::regrow(old, request)) {
-      return grown;
-    } else {
-      moved = allocate_unnamed(request);
-    }
-    // Under a limit there may be no room for both.
-    if (moved == nullptr && old.start % request.alignment == 0 &&
-        heap::resize(old, request.size, true))
-      return pointer_to(old.start);
-  }
-  if (move_contents(moved, pointer_to(old.start), old.size, request) != nullptr) {
-    release_object(old, request.stack);
-  }
-  return moved;
 }
 
 void* reallocate(void* pointer, heap::Request request, Site site) {
@@ -248,7 +269,7 @@ size_t resize_in_place(void* pointer, size_t size) {
   if (!heap_is_usable() || heap::span_holding(address_of(pointer)) == nullptr)
     return usable_size(pointer);
   if (!find_owned(address_of(pointer), kRealloc, object)) return 0;
-  if (!heap::resize(object, size)) return object.size;
+  if (!heap::resize(object, {.size = size})) return object.size;
   if (profile::is_on()) {
     profile::forget(pointer);
     profile::count(pointer, size);

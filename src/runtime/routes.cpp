@@ -1,7 +1,7 @@
 #include "runtime/routes.h"
 
 #include "config/options.h"
-#include "heap/space/span_map.h"
+#include "heap/map/span_map.h"
 #include "isolate/isolate.h"
 #include "os/libc.h"
 #include "runtime/allocate.h"
@@ -91,7 +91,6 @@ void choose_routes(bool serves) {
     }
   }
   profile::start(serves, routes);
-  routes.seal();
 }
 
 }  // namespace sticky::runtime

@@ -10,7 +10,6 @@ void choose_carrier(Carrier carrier, bool repeated_guard_byte) {
   roots.carrier = carrier;
   roots.repeated_guard_byte = repeated_guard_byte;
   roots.wipe = draw_pattern();
-  roots.seal();
 }
 
 }  // namespace sticky::tag

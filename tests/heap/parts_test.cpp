@@ -6,7 +6,6 @@
 
 #include "config/options.h"
 #include "heap/slabs/slab.h"
-#include "heap/space/huge_pages.h"
 #include "tag/vectors.h"
 
 using namespace sticky;
@@ -139,18 +138,6 @@ TEST_CASE("the pattern covers exactly its range, and damage to any byte is found
     }
   }
   CHECK(wrong == 0);
-}
-
-TEST_CASE("a slow huge page calls a pause, but not in a very large heap") {
-  heap::HugePagePolicy policy;
-  policy.note_arrival(4 * kMiB, 200, 1500);
-  policy.note_arrival(4 * kMiB, 2500, 1500);  // which the first has paid for
-  CHECK(policy.wants_one(6 * kMiB));
-  policy.note_arrival(6 * kMiB, 2500, 1500);
-  CHECK_FALSE(policy.wants_one(8 * kMiB));
-  CHECK(policy.wants_one(24 * kMiB));
-  policy.note_arrival(kGiB, 6000, 1500);
-  CHECK(policy.wants_one(kGiB));
 }
 
 TEST_CASE("options ignore case and blanks, except in paths") {

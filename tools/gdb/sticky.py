@@ -117,7 +117,7 @@ def fenced(library: Library, span: gdb.Value, _address: int) -> list[Object]:
         f"{use} stack object {variable['name'].string()}" if variable else f"{use} heap object",
         int(found["first"]),
         int(found["size"]),
-        "live" if found["live"] else "freed",
+        "live" if word(found["life"]) in ("live", "resizing") else "freed",
         int(found["tag"]),
         found["history"],
     )

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "heap/pages/pages.h"
 #include "heap/slabs/slab.h"
-#include "heap/space/space.h"
 #include "os/process.h"
 
 namespace sticky::heap {
@@ -11,13 +11,14 @@ namespace {
 
 constexpr uint16_t kAnywhere = UINT16_MAX;
 
-constexpr size_t kQuarantineLength = 16384;
 constexpr size_t kQuarantineBytes[] = {256 * kKiB, kMiB};
+// Enough for the smallest slots, and for a batch that comes before any leave.
+constexpr size_t kQuarantineLength = (kQuarantineBytes[0] / 16) + (16 * kLargestCapacity);
 
 bool is_full(const Slab& slab) { return slab.free_count == 0 && slab.blank_count == 0; }
 
 Slab* open_slab(Arena& arena, BinId bin) {
-  const os::Locked locked(space().lock);
+  const os::Locked locked(pages().lock);
   Slab* const slab = slabs().pool.take(bin);
   if (slab == nullptr) return nullptr;
   store_relaxed(slab->arena, &arena - slabs().arenas);
@@ -76,7 +77,7 @@ Slot* take_from(Slab& slab, os::Random& random, bool scattered, Slot* out, const
   }
   slab.next_free = index;
   slab.free_count -= count;
-  slab.idle_passes = 0;
+  slab.spare_since = load_relaxed(slabs().period);
   return out;
 }
 
@@ -86,6 +87,7 @@ STICKY_INLINE const Slot* return_to(Arena& arena, Slab& slab, const Slot* slot, 
   uint64_t* const free_bits = slab.free_bits;
   const Slot* const first = slot;
   do {
+    STICKY_ASSERT(!has_bit(free_bits, slot->index()) && !is_live(slab.states[slot->index()]));
     free_bits[slot->index() / 64] |= uint64_t{1} << (slot->index() % 64);
     slot++;
   } while (slot != end && &slot->slab() == &slab);
@@ -94,27 +96,29 @@ STICKY_INLINE const Slot* return_to(Arena& arena, Slab& slab, const Slot* slot, 
   slab.free_count += count;
   arena.slots_out -= count;
   arena.bytes_out -= count * slab.slot_size;
+  if (!arena.loose.holds(slab)) arena.loose.push_back(slab);
   if (slab.slots_out() == 0) {
+    arena.loose.remove(slab);
     arena.open_slabs[slab.bin].remove(slab);
-    const os::Locked locked(space().lock);
+    const os::Locked locked(pages().lock);
     slabs().pool.give(slab);
   }
   return slot;
 }
 
-// Lets the oldest slots go until the quarantine has room, or is empty.
+// Lets go the slots that have enough others behind them, or all.
 void release_oldest(Arena& arena, size_t which, bool all) {
   Quarantine& queue = arena.quarantines[which];
   Slot leaving[2 * kLargestCapacity];
   for (size_t count = std::size(leaving); count == std::size(leaving);) {
     {
       const os::Locked locked(arena.lock);
-      for (count = 0;
-           count < std::size(leaving) && queue.count != 0 &&
-           (all || queue.bytes > kQuarantineBytes[which] || queue.count > kQuarantineLength / 2);
-           count++) {
-        leaving[count] = queue.slots[queue.oldest++ % kQuarantineLength];
-        queue.bytes -= leaving[count].slab().slot_size;
+      for (count = 0; count < std::size(leaving) && queue.count != 0; count++) {
+        leaving[count] = queue.slots[queue.oldest];
+        const size_t behind = queue.bytes - leaving[count].slab().slot_size;
+        if (!all && behind < kQuarantineBytes[which]) break;
+        queue.oldest = (queue.oldest + 1) % kQuarantineLength;
+        queue.bytes = behind;
         queue.count--;
       }
     }
@@ -129,7 +133,7 @@ bool start_arenas() {
   const size_t cpus = os::cpu_count();
   slabs().arena_count = cpus == 0 ? kArenaCount : std::clamp<size_t>(2 * cpus, 4, kArenaCount);
   for (Arena& arena : slabs().arenas) {
-    if (!space().metadata.place(arena.open_slabs, lane_count() * kBinsPerLane)) return false;
+    if (!pages().metadata.place(arena.open_slabs, lane_count() * kBinsPerLane)) return false;
   }
   return slabs().pool.start();
 }
@@ -177,8 +181,8 @@ void retire_slots(Arena& arena, std::span<const Slot> slots) {
   {
     const os::Locked locked(arena.lock);
     if (queue.slots == nullptr) {
-      const os::Locked pages_locked(space().lock);
-      (void)space().metadata.place(queue.slots, kQuarantineLength);
+      const os::Locked pages_locked(pages().lock);
+      (void)pages().metadata.place(queue.slots, kQuarantineLength);
     }
     for (; queue.slots != nullptr && !slots.empty() && queue.count < kQuarantineLength;
          slots = slots.subspan(1)) {
@@ -188,6 +192,44 @@ void retire_slots(Arena& arena, std::span<const Slot> slots) {
   }
   return_slots(slots);
   release_oldest(arena, which, false);
+}
+
+bool purge_loose_slabs(bool all) {
+  constexpr size_t kSlabsPerCall = 8;
+  constexpr size_t kMostLooks = 256;
+  constexpr uint64_t kIdlePeriods = 6;
+  size_t purged = 0;
+  for (Arena& arena : std::span(slabs().arenas, slabs().arena_count)) {
+    const os::Locked locked(arena.lock);
+    const Slab* const last = arena.loose.back();
+    for (size_t looks = 0; last != nullptr && (all || looks < kMostLooks); looks++) {
+      Slab& slab = *arena.loose.front();
+      arena.loose.remove(slab);
+      if (all || (slab.slots_out() < slab.free_count &&
+                  slab.spare_since + kIdlePeriods <= load_relaxed(slabs().period))) {
+        const os::Locked pages_locked(pages().lock);
+        slabs().pool.purge_between_objects(slab, false);
+        if (++purged == kSlabsPerCall && !all) return true;
+      } else {
+        arena.loose.push_back(slab);
+      }
+      if (&slab == last) break;
+    }
+  }
+  return false;
+}
+
+void unmap_between_objects() {
+  for (Arena& arena : slabs().arenas) {
+    const os::Locked locked(arena.lock);
+    const os::Locked pages_locked(pages().lock);
+    for (BinId bin = 0; arena.slots_out != 0 && bin < lane_count() * kBinsPerLane; bin++) {
+      arena.open_slabs[bin].for_each([&](Slab& slab) {
+        slabs().pool.purge_between_objects(slab, true);
+        if (is_full(slab)) arena.open_slabs[bin].remove(slab);
+      });
+    }
+  }
 }
 
 void empty_quarantines(Arena& arena) {

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "heap/slabs/slab_pool.h"
-#include "os/lock.h"
 #include "os/random.h"
 
 namespace sticky::heap {
@@ -21,15 +20,17 @@ struct Quarantine {
 };
 
 struct alignas(64) Arena {
-  os::Lock lock;
+  Lock lock;
   size_t slots_out;  // live, cached or in quarantine
   size_t bytes_out;
   SpanList<Slab>* open_slabs;  // of each bin
+  SpareSpans<Slab> loose;      // in use, and given slots back since they were last purged
   Quarantine quarantines[2];   // small slots, and the others, which would soon push those out
 };
 
 struct Slabs {
-  uint16_t forks;  // that this process has come through, plus one
+  uint16_t forks;   // that this process has come through, plus one
+  uint64_t period;  // of the clock
   size_t arena_count;
   SlabPool pool;
   Arena arenas[kArenaCount];
@@ -47,14 +48,10 @@ void return_slots(std::span<const Slot> slots);
 void retire_slots(Arena& arena, std::span<const Slot> slots);
 void empty_quarantines(Arena& arena);
 
-// Calls `visit` with each slab that has both free slots and others, under its arena's lock.
-template <typename Visit>
-void each_open_slab(Visit visit) {
-  for (Arena& arena : slabs().arenas) {
-    const os::Locked locked(arena.lock);
-    for (BinId bin = 0; arena.slots_out != 0 && bin < lane_count() * kBinsPerLane; bin++)
-      arena.open_slabs[bin].for_each(visit);
-  }
-}
+// Purges the pages between the objects of slabs: with `all`, in every slab that may have such, and
+// else in a few that are mostly free and have long been idle. True if there are more of those.
+bool purge_loose_slabs(bool all);
+// For want of memory: unmaps such pages in every slab.
+void unmap_between_objects();
 
 }  // namespace sticky::heap

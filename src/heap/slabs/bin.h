@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "heap/map/span.h"
 #include "heap/roots.h"
-#include "heap/space/span.h"
 
 namespace sticky::heap {
 

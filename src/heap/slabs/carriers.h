@@ -10,6 +10,7 @@ namespace sticky::heap {
 struct Untagged {
   // Whether an object's free checks the redzone in front of it too.
   static constexpr bool kFrontGuard = true;
+  static constexpr size_t kLeastRedzone = 8;
 
   static STICKY_INLINE uintptr_t address(uintptr_t pointer) { return pointer; }
   // Whether a pointer has the tag of the slot's object.
@@ -46,6 +47,7 @@ struct Tagged : Untagged {
 struct Mte : Tagged<tag::kMteTagShift> {
   // The bytes in front have another tag, which protects them better.
   static constexpr bool kFrontGuard = false;
+  static constexpr size_t kLeastRedzone = 0;
 
   static STICKY_INLINE uintptr_t next_pointer(Slab& slab, size_t index, uintptr_t address,
                                               os::Random& /*random*/) {
@@ -96,5 +98,17 @@ struct Aliased : Tagged<tag::kAliasTagShift> {
     if (Shadow && !Small) tag::alias::unshade(pointer, slab.slot_size);
   }
 };
+
+// Calls `use` with the carrier in force as two types: for the least redzone, and for the wider one
+// of compiled checks.
+template <typename User>
+STICKY_INLINE auto with_carrier(User use) {
+#if defined(__aarch64__)
+  if (tag::roots.carrier == tag::Carrier::mte) return use.template operator()<Mte, Mte>();
+#endif
+  if (tag::roots.carrier == tag::Carrier::alias)
+    return use.template operator()<Aliased<false>, Aliased<true>>();
+  return use.template operator()<Untagged, Untagged>();
+}
 
 }  // namespace sticky::heap

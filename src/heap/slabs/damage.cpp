@@ -19,8 +19,7 @@ uintptr_t last_damage(const Slab& slab, uintptr_t first, uintptr_t end) {
 // the same tag.
 bool is_suspect(const Slab& slab, size_t index, size_t other) {
   if (other >= slab.slot_count || !is_live(load_relaxed(slab.states[other]))) return false;
-  return !carried_by(tag::Carrier::mte) ||
-         tag::tag_of(pointer_to_slot(slab, index)) == tag::tag_of(pointer_to_slot(slab, other));
+  return tag::tag_of(reach_slot(slab, index)) == tag::tag_of(reach_slot(slab, other));
 }
 
 uintptr_t rear_damage(const Slab& slab, size_t index, size_t slack) {
@@ -28,7 +27,7 @@ uintptr_t rear_damage(const Slab& slab, size_t index, size_t slack) {
 }
 
 uintptr_t front_damage(const Slab& slab, size_t index) {
-  const size_t redzone = carried_by(tag::Carrier::mte) ? 0 : roots.redzone;
+  const size_t redzone = slab.memory_tags != nullptr ? 0 : roots.redzone;
   return tag::find_damage(pointer_to_slot(slab, index) - redzone, redzone, slab.guard);
 }
 

@@ -2,7 +2,7 @@
 // Under on_error=log the damage is repaired, so that the check passes the next time.
 #pragma once
 
-#include "heap/space/span.h"
+#include "heap/map/span.h"
 
 namespace sticky::heap {
 

@@ -1,12 +1,11 @@
 #include "heap/slabs/slab.h"
 
+#include "heap/map/span_map.h"
+#include "heap/pages/pages.h"
 #include "heap/slabs/damage.h"
 #include "heap/slabs/free_slot.h"
-#include "heap/space/space.h"
-#include "heap/space/span_map.h"
+#include "os/libc.h"
 #include "os/random.h"
-#include "tag/alias.h"
-#include "tag/mte.h"
 
 namespace sticky::heap {
 namespace {
@@ -28,7 +27,7 @@ struct Arrays {
         states(residues + (is_sparse(slot_size) ? slots * sizeof(Residue) : 0)),
         histories(states + align_up(slots * sizeof(SlotState), alignof(History))),
         tags(histories + (roots.settings.keep_history ? slots * sizeof(History) : 0)),
-        size(tags + (carried_by(tag::Carrier::redzone) ? 0 : slots)) {}
+        size(tags + (backing().traits.slot_tags ? slots : 0)) {}
 };
 
 // Calls `visit` with the index of each word that the range touches, and the range's bits in it.
@@ -58,19 +57,17 @@ void tag_slot(Slab& slab, size_t index) {
 }  // namespace
 
 Geometry geometry_of(size_t slot_size, const tag::Plan& plan) {
-  constexpr size_t kSparseSlotBytes = 128 * kKiB;
   const size_t margin = plan.neighbours * slot_size;
   const size_t alignment = std::min(slot_size & -slot_size, kLargestSlotAlignment);
   const size_t first_slot = align_up(std::max(margin, tag::kGranule), alignment);
   const bool dense = !is_sparse(slot_size);
-  const size_t least = std::max<size_t>(plan.neighbours, dense ? 1 : kSparseSlotBytes / slot_size);
   const size_t overhead = first_slot + margin;
-  for (size_t size = align_up(overhead + (std::max<size_t>(least, 1) * slot_size), kUnit);;
-       size += kUnit) {
+  for (size_t size = align_up(overhead + (std::max<size_t>(plan.neighbours, 1) * slot_size), kUnit);
+       ; size += kUnit) {
     size_t count = (size - overhead) / slot_size;
     count -= (count + 1) % plan.period();
-    // On huge pages the unused end is real memory.
-    const bool wasteful = dense && margin == 0 && size - (count * slot_size) > size / 14;
+    // The unused end counts against every limit, and on huge pages it is real memory.
+    const bool wasteful = margin == 0 && size - (count * slot_size) > size / (dense ? 14 : 8);
     if (!wasteful) return {size, first_slot, count};
   }
 }
@@ -86,7 +83,7 @@ Slab* create_slab(const Extent& extent, BinId bin) {
   const tag::Plan& plan = plan_of(domain_of(bin));
   const Geometry geometry = geometry_of(slot_size, plan);
   const Arrays arrays(geometry.slot_count, slot_size);
-  Metadata& metadata = space().metadata;
+  Metadata& metadata = pages().metadata;
   auto* const block = static_cast<uint8_t*>(metadata.allocate(arrays.size));
   if (block == nullptr) return nullptr;
   static_assert(kNeverUsed == 0xffff, "states are set bytewise");
@@ -102,7 +99,8 @@ Slab* create_slab(const Extent& extent, BinId bin) {
   slab.states = reinterpret_cast<SlotState*>(block + arrays.states);
   if (roots.settings.keep_history)
     slab.histories = reinterpret_cast<History*>(block + arrays.histories);
-  if (!carried_by(tag::Carrier::redzone)) slab.tags = block + arrays.tags;
+  if (backing().traits.slot_tags) slab.tags = block + arrays.tags;
+  if (backing().traits.memory_tags) slab.memory_tags = slab.tags;
   slab.guard = tag::draw_pattern();
   slab.reciprocal = reciprocal_of(slot_size);
   slab.slot_size = slot_size;
@@ -114,10 +112,8 @@ Slab* create_slab(const Extent& extent, BinId bin) {
   slab.bin_offset = offset_of(bin);
   slab.size_class = class_of(bin);
   slab.domain = domain_of(bin);
-  if (carried_by(tag::Carrier::alias)) {
-    slab.inherited_tags = space().window.last_tags(extent);
-    slab.generation = os::random() % plan.generations();
-  }
+  slab.inherited_tags = backing().last_tags(extent);
+  slab.generation = os::random() % plan.generations();
   add_pins(slab, 0);
   set_map(extent.base, extent.size, &slab);
   return &slab;
@@ -125,13 +121,13 @@ Slab* create_slab(const Extent& extent, BinId bin) {
 
 void delete_slab(Slab& slab) {
   set_map(slab.extent.base, slab.extent.size, vacant_span());
-  space().metadata.release(slab.free_bits, Arrays(slab.slot_count, slab.slot_size).size);
-  space().metadata.delete_span(slab);
+  pages().metadata.release(slab.free_bits, Arrays(slab.slot_count, slab.slot_size).size);
+  pages().metadata.delete_span(slab);
 }
 
 // The redzone between two slots is there, and may be holding damage, unless both are blank.
 void prepare_slots(Slab& slab, size_t from, size_t to) {
-  const bool tagged = carried_by(tag::Carrier::mte);
+  const bool tagged = slab.memory_tags != nullptr;
   const size_t redzone = roots.redzone;
   const size_t body = slab.slot_size - redzone;
   const bool sparse = is_sparse(slab.slot_size);
@@ -146,7 +142,7 @@ void prepare_slots(Slab& slab, size_t from, size_t to) {
   const size_t run = tagged || sparse ? 1 : to - from;
   for (size_t index = from; index < to; index += run) {
     if (tagged) tag_slot(slab, index);
-    const uintptr_t start = tagged ? pointer_to_slot(slab, index) : slab.slot(index);
+    const uintptr_t start = reach_slot(slab, index);
     const uintptr_t last = start + (run * slab.slot_size) - redzone;
     if (sparse) slab.residues[index] = {.fresh = true};
     if (!sparse && last != start) Words::fill(start, last - start, tag::roots.wipe);
@@ -154,6 +150,7 @@ void prepare_slots(Slab& slab, size_t from, size_t to) {
     if (!has_last || index + run != to) lay_redzone(last);
   }
   each_word(from, to, [&](size_t word, uint64_t bits) {
+    STICKY_ASSERT((slab.blank_bits[word] & bits) == bits);
     slab.blank_bits[word] &= ~bits;
     slab.free_bits[word] |= bits;
   });
@@ -162,11 +159,10 @@ void prepare_slots(Slab& slab, size_t from, size_t to) {
 }
 
 void check_free_slots(const Slab& slab, size_t from, size_t to) {
-  const bool tagged = carried_by(tag::Carrier::mte);
   each_word(from, to, [&](size_t word, uint64_t range) {
     for (uint64_t bits = slab.free_bits[word] & range; bits != 0; bits &= bits - 1) {
       const size_t index = (word * 64) + std::countr_zero(bits);
-      const uintptr_t pointer = tagged ? pointer_to_slot(slab, index) : slab.slot(index);
+      const uintptr_t pointer = reach_slot(slab, index);
       const auto holds = [](const Part& part) __attribute__((always_inline)) {
         return Words::hold(part.start, part.size, part.word);
       };
@@ -186,24 +182,19 @@ void blank_slots(Slab& slab, size_t from, size_t to) {
   });
 }
 
-void blank_slab(Slab& slab) {
-  blank_slots(slab, 0, slab.slot_count);
-  if (carried_by(tag::Carrier::mte)) os::set_bytes(slab.tags, 0, slab.slot_count);
-  if (!carried_by(tag::Carrier::alias)) return;
-  TagSet tags = 0;
-  for (size_t index = 0; index < slab.slot_count; index++) tags |= 1U << slab.tags[index];
-  // Slots that were never used still lie over what was there before.
-  if ((tags & 1) != 0) tags |= slab.inherited_tags;
-  space().window.remember_tags(slab.extent, tags & ~1U);
+void lose_slots(Slab& slab, size_t from, size_t to) {
+  each_word(from, to, [&](size_t word, uint64_t bits) {
+    STICKY_ASSERT((slab.blank_bits[word] & bits) == bits);
+    slab.blank_bits[word] &= ~bits;
+  });
+  slab.blank_count -= to - from;
+  slab.lost_count += to - from;
 }
 
-void clear_fresh_slot(uintptr_t pointer, size_t size) {
-  // Tagged pages are there already, and would lose their tags.
-  if (carried_by(tag::Carrier::mte) || load_relaxed(space().keeps_memory)) {
-    os::set_bytes(pointer_to(pointer), 0, size);
-  } else {
-    os::clear_pages(pointer, size, carried_by(tag::Carrier::alias));
-  }
+void blank_slab(Slab& slab) {
+  STICKY_ASSERT(slab.slots_out() == 0);
+  blank_slots(slab, 0, slab.slot_count);
+  backing().leave_slab(slab);
 }
 
 unsigned change_generation(Slab& slab, size_t index, unsigned avoided, os::Random& random) {
@@ -216,11 +207,7 @@ unsigned change_generation(Slab& slab, size_t index, unsigned avoided, os::Rando
 uintptr_t retag_slot(Slab& slab, size_t index, unsigned tag) {
   store_relaxed(slab.tags[index], tag);
   const uintptr_t pointer = pointer_to_slot(slab, index);
-  if (carried_by(tag::Carrier::mte)) {
-    tag::mte::store_tags(pointer, slab.slot_size);
-  } else {
-    tag::alias::shade(pointer, slab.slot_size - slab.states[index]);
-  }
+  backing().lay_tag(pointer, slab.slot_size - slack_of(slab.states[index]), slab.slot_size);
   return pointer;
 }
 

@@ -37,8 +37,17 @@ STICKY_INLINE bool has_bit(const uint64_t* bits, size_t index) {
   return ((bits[index / 64] >> (index % 64)) & 1) != 0;
 }
 
-inline os::Protection slab_protection() {
-  return carried_by(tag::Carrier::mte) ? os::Protection::tagged : os::Protection::read_write;
+// The pointer by which the heap reads and writes a slot.
+STICKY_INLINE uintptr_t reach_slot(const Slab& slab, size_t index) {
+  return slab.memory_tags == nullptr ? slab.slot(index) : pointer_to_slot(slab, index);
+}
+
+// What realloc grows in small steps gets room for more of them. From this size on, it may have a
+// busy block in place of a slot.
+constexpr size_t kLeastBusyGrowth = 64 * kKiB;
+constexpr size_t with_room(size_t bytes, bool in_steps) {
+  const bool gains = in_steps && bytes > kLargestSmallSlot;
+  return std::min(bytes + (gains ? std::min(bytes / 2, kSlackLimit / 2 - 64) : 0), kLargestSlot);
 }
 
 // Whether realloc leaves an object in its slot. Shrinking does while that wastes little.
@@ -64,12 +73,10 @@ void prepare_slots(Slab& slab, size_t from, size_t to);
 void check_free_slots(const Slab& slab, size_t from, size_t to);
 // The same, and then makes them blank, so that their memory may go.
 void blank_slots(Slab& slab, size_t from, size_t to);
-// The same for all of an empty slab.
+// Takes blank slots out of use for as long as the slab lasts.
+void lose_slots(Slab& slab, size_t from, size_t to);
+// Makes all of an empty slab blank.
 void blank_slab(Slab& slab);
-
-// For the first object of a sparse slot. A stale pointer may have written to its pages even since
-// they were purged, so they are never taken to be zero.
-void clear_fresh_slot(uintptr_t pointer, size_t size);
 
 // mte and alias: moves a slab to a generation in which this slot has none of the `avoided` tags, if
 // there is one. Returns the slot's tag in it.

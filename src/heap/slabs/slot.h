@@ -7,9 +7,9 @@
 // granule of slack before its redzone, which turns loops into straight code.
 #pragma once
 
+#include "heap/pages/pages.h"
 #include "heap/slabs/carriers.h"
 #include "heap/slabs/free_slot.h"
-#include "heap/space/space.h"
 
 namespace sticky::heap {
 
@@ -209,7 +209,8 @@ class Slots {
         !Words::hold(pointer + cleared, slab.slot_size - cleared, slab.guard))
       return kDamaged;
     if (residue.fresh) {
-      clear_fresh_slot(pointer, size);
+      // A stale pointer may have written to its pages even since they were purged.
+      backing().zero(pointer, size);
       return cleared;
     }
     const auto clear = [&](size_t piece, uintptr_t start, size_t bytes) {

@@ -1,15 +1,20 @@
 #include "heap/threads/cache.h"
 
-#include "heap/space/space.h"
 #include "heap/threads/reclaim.h"
 #include "heap/threads/registry.h"
 
 namespace sticky::heap {
 namespace {
 
+// The shared cache is only ever used under its turn, and by a call that has asked already.
+bool is_interrupting(const Cache& cache) {
+  return Lock::is_inside() && &cache != registry().shared;
+}
+
 size_t freed_count(const Bin& bin) { return load_acquire(bin.end) - bin.first; }
 
-void return_oldest(Cache& cache, Bin& bin, size_t count) {
+void return_oldest(Cache& cache, Bin& bin, size_t kept) {
+  const size_t count = freed_count(bin) - std::min(freed_count(bin), kept);
   retire_slots(*cache.arena, {bin.freed() + bin.first, count});
   bin.first += count;
 }
@@ -32,19 +37,27 @@ void compact(Bin& bin) {
   store_relaxed(bin.end, count);
 }
 
-void note_change(Cache& cache, BinId id, Bin& bin) {
+// A bin has no limit, and so no room, until it is first opened.
+void open_bin(Cache& cache, BinId id, Bin& bin) {
   cache.used[id / 64] |= uint64_t{1} << (id % 64);
-  bin.changes++;
+  bin.limit = kBinShapes[class_of(id)].capacity;
+  bin.idle = false;
 }
 
 // Draws `count` of `total` slots. Those that are left end up at the back. `to` may be `from`.
-STICKY_NOINLINE void draw_slots(Slot* to, size_t count, Slot* from, size_t total, uint64_t bits) {
-#pragma GCC unroll 4
-  for (const size_t left = total - count; total != left; total--) {
-    Slot& drawn = from[os::draw_below(total, bits)];
-    const Slot slot = drawn;
-    drawn = *from++;
-    *to++ = slot;
+// A draw takes up to 6 bits, so a random word serves for 8 and has some to spare.
+STICKY_NOINLINE void draw_slots(Slot* to, size_t count, Slot* from, size_t total,
+                                os::Random& random) {
+  constexpr size_t kDrawsPerWord = 8;
+  for (const size_t left = total - count; total != left;) {
+    uint64_t bits = random.next();
+    for (const size_t stop = total - std::min(total - left, kDrawsPerWord); total != stop;
+         total--) {
+      Slot& drawn = from[os::draw_below(total, bits)];
+      const Slot slot = drawn;
+      drawn = *from++;
+      *to++ = slot;
+    }
   }
 }
 
@@ -55,14 +68,13 @@ size_t reuse_freed(Cache& cache, Bin& bin, const BinShape& shape) {
   const size_t count = bin.end - bin.first;
   const bool overdue = bin.waited >= kLongestWait;
   if (count == 0 || (!overdue && count < size_t{shape.delay} + shape.choice)) return 0;
-  const size_t eligible = overdue ? count : count - shape.delay;
+  const size_t kept = overdue ? 0 : shape.delay;
   if (roots.settings.strict) {
-    return_oldest(cache, bin, eligible);
+    return_oldest(cache, bin, kept);
     return 0;
   }
-  const size_t drawn = std::min<size_t>(eligible, shape.batch);
-  draw_slots(bin.ready_end() - drawn, drawn, bin.freed() + bin.first, eligible,
-             cache.random.next());
+  const size_t drawn = std::min<size_t>(count - kept, shape.batch);
+  draw_slots(bin.ready_end() - drawn, drawn, bin.freed() + bin.first, count - kept, cache.random);
   bin.first += drawn;
   return drawn;
 }
@@ -72,7 +84,7 @@ size_t take_from_slabs(Cache& cache, BinId id, Bin& bin, size_t batch) {
   bin.batch = std::min<size_t>(std::max(2 * bin.batch, strict ? 16 : 2), batch);
   Slot* const slots = bin.ready_end() - bin.batch;
   const size_t taken = take_slots(*cache.arena, id, cache.random, {slots, bin.batch});
-  if (strict) draw_slots(slots, taken, slots, taken, cache.random.next());
+  if (strict) draw_slots(slots, taken, slots, taken, cache.random);
   if (taken != bin.batch) std::reverse(slots, bin.ready_end());
   return taken;
 }
@@ -80,94 +92,79 @@ size_t take_from_slabs(Cache& cache, BinId id, Bin& bin, size_t batch) {
 }  // namespace
 
 bool refill(Cache& cache, BinId id) {
+  if (STICKY_UNLIKELY(is_interrupting(cache))) return false;
   // First, since it may take ready slots back.
-  if (STICKY_UNLIKELY(has_grown())) make_up_for_growth();
+  catch_up();
   Bin& bin = cache.bin(id);
   const BinShape& shape = kBinShapes[class_of(id)];
   const os::Locked locked(cache.lock);
-  note_change(cache, id, bin);
+  open_bin(cache, id, bin);
   size_t count = reuse_freed(cache, bin, shape);
   if (count == 0) count = take_from_slabs(cache, id, bin, shape.batch);
   if (bin.first != 0 && bin.end + count > shape.capacity) compact(bin);
   store_relaxed(bin.next, -static_cast<int32_t>(count));
   bin.waited = bin.first == bin.end ? 0 : std::min<size_t>(bin.waited + count, UINT8_MAX);
   bin.seen_end = bin.end;
-  bin.overflows = 0;
-  bin.limit = shape.capacity;
   return count != 0;
 }
 
-// A program that only frees is taking a structure apart. Its slots come from all over and each
-// holds on to a slab, so the bin keeps few.
-void make_way(Cache& cache, BinId id) {
-  constexpr size_t kTakingApart = 64;
+bool make_way(Cache& cache, BinId id) {
+  if (STICKY_UNLIKELY(is_interrupting(cache))) return false;
+  catch_up();
   Bin& bin = cache.bin(id);
-  const BinShape& shape = kBinShapes[class_of(id)];
   const os::Locked locked(cache.lock);
-  note_change(cache, id, bin);
-  bin.overflows = std::min<size_t>(bin.overflows + 1, kTakingApart);
-  if (bin.spills != UINT8_MAX) bin.spills++;
-  const size_t count = freed_count(bin);
-  const size_t kept = bin.overflows > 2 ? shape.delay : shape.capacity / 2;
-  if (count > kept) return_oldest(cache, bin, count - kept);
+  open_bin(cache, id, bin);
+  return_oldest(cache, bin, bin.limit / 2);
   compact(bin);
   bin.waited = 0;
-  bin.limit =
-      std::min<size_t>(bin.overflows == kTakingApart ? 3 * shape.delay : SIZE_MAX, shape.capacity);
+  return true;
 }
 
 void review(Cache& cache, BinId newest) {
   constexpr size_t kForAllThreads = 32 * kMiB;
-  const size_t share = std::clamp(kForAllThreads / cache_count(), 256 * kKiB, 2 * kMiB);
+  if (is_interrupting(cache)) return;
+  const size_t share = std::clamp(kForAllThreads / cache_count(), 64 * kKiB, 2 * kMiB);
   const os::Locked locked(cache.lock);
-  cache.unreviewed_bytes = 0;
-  size_t bytes = 0;
-  const auto bytes_in = [](BinId id, size_t count) {
-    return class_of(id) < kSmallClassCount ? 0 : count * kSlotSizes[class_of(id)];
+  cache.until_review = static_cast<ptrdiff_t>(share / 4);
+  const auto bytes_in = [](BinId id, const Bin& bin) {
+    return class_of(id) < kSmallClassCount
+               ? 0
+               : (freed_count(bin) - load_relaxed(bin.next)) * kSlotSizes[class_of(id)];
   };
-  cache.each_used_bin([&](BinId id, Bin& bin) { bytes += bytes_in(id, freed_count(bin)); });
+  size_t bytes = 0;
+  cache.each_used_bin([&](BinId id, Bin& bin) { bytes += bytes_in(id, bin); });
   // First go those that have waited long enough, and then the rest but for the one just freed.
   for (const bool waited : {true, false}) {
     if (bytes <= share) return;
     cache.each_used_bin([&](BinId id, Bin& bin) {
-      const size_t kept = waited || id == newest ? kBinShapes[class_of(id)].delay : 0;
-      const size_t count = freed_count(bin) - std::min(freed_count(bin), kept);
-      if (bytes <= share || bytes_in(id, count) == 0) return;
-      bytes -= bytes_in(id, count);
-      return_oldest(cache, bin, count);
+      if (bytes <= share || bytes_in(id, bin) == 0) return;
+      bytes -= bytes_in(id, bin);
+      return_oldest(cache, bin, waited || id == newest ? kBinShapes[class_of(id)].delay : 0);
+      if (!waited) return_ready(cache, id, bin, true);
+      bytes += bytes_in(id, bin);
     });
   }
 }
 
 void drain(Cache& cache, bool own) {
   cache.each_used_bin([&](BinId id, Bin& bin) {
-    return_oldest(cache, bin, freed_count(bin));
+    return_oldest(cache, bin, 0);
     return_ready(cache, id, bin, own);
     bin.batch = 0;
   });
 }
 
-bool sweep(Cache& cache, bool own, uint64_t now_ms) {
-  const bool long_idle = now_ms >= cache.swept_ms + kDecayMs;
-  bool had_slots = false;
+void return_surplus(Cache& cache, bool own, uint64_t now_ms) {
+  const bool has_aged = now_ms >= cache.aged_ms + kDecayMs;
+  if (has_aged) cache.aged_ms = now_ms;
   cache.each_used_bin([&](BinId id, Bin& bin) {
-    const uint32_t activity =
-        (uint8_t(load_relaxed(bin.next)) << 16) + (load_relaxed(bin.end) << 8) + bin.changes;
-    const size_t count = freed_count(bin);
-    const bool idle = bin.activity == activity;
-    const bool scattered = own && bin.spills > 1;
-    bin.activity = activity;
-    if (own) bin.spills /= 2;
-    if (!idle && !scattered) return;
-    const bool waits = !idle || (!long_idle && !scattered && class_of(id) < kSmallClassCount);
-    const size_t kept = waits ? kBinShapes[class_of(id)].delay : 0;
-    had_slots |= count > kept;
-    if (count > kept) return_oldest(cache, bin, count - kept);
+    const uint8_t end = load_acquire(bin.end);
+    if (std::exchange(bin.seen_end, end) != end) bin.waited = bin.idle = false;
+    const bool was_idle = has_aged && std::exchange(bin.idle, true);
+    return_oldest(cache, bin, was_idle ? 0 : kBinShapes[class_of(id)].delay);
     return_ready(cache, id, bin, own);
-    if (idle) bin.batch = 0;
+    if (was_idle) bin.batch = 0;
   });
-  store_relaxed(cache.swept_ms, now_ms);
-  return had_slots;
 }
 
 void forget_ready_slots(Cache& cache) {

@@ -17,18 +17,15 @@
 namespace sticky::heap {
 
 // Valid when zeroed.
-struct Bin {
+struct alignas(8) Bin {
   int32_t next;   // the next ready slot, counted back from this head; 0 if there is none
   uint8_t first;  // the freed ones are from here to `end`
   uint8_t end;
-  uint8_t limit;           // of `end`
-  uint8_t batch;           // that the slabs were last asked for; it doubles with use
-  uint8_t waited;          // allocations since the last free
-  uint8_t seen_end;        // `end` at the last refill
-  uint8_t overflows;       // since then
-  uint8_t changes;         // counts refills and overflows
-  uint32_t activity : 24;  // all of this as the last sweep found it
-  uint32_t spills : 8;     // counts overflows, and halves at each sweep
+  uint8_t limit;     // of `end`
+  uint8_t batch;     // that the slabs were last asked for; it doubles with use
+  uint8_t waited;    // allocations since the last free
+  uint8_t seen_end;  // `end` when that was last counted
+  bool idle;         // nothing has been freed or drawn since the clock's last period
 
   STICKY_INLINE Slot* ready_end() { return reinterpret_cast<Slot*>(this); }
   STICKY_INLINE Slot* freed() { return reinterpret_cast<Slot*>(this + 1); }
@@ -46,13 +43,11 @@ static_assert(sizeof(Bin) == kBinHeadSize);
 
 // Its bins follow it.
 struct alignas(64) Cache {
-  os::Lock lock;
+  Lock lock;
   os::Random random;
   Arena* arena;
-  size_t unreviewed_bytes;                       // freed in slots that are not small
-  size_t growth_seen;                            // Space::growth at the last sweep
-  uint64_t swept_ms;                             // by any thread
-  uint64_t tidied_ms;                            // by its own
+  ptrdiff_t until_review;  // so many more bytes may be freed in slots that are not small
+  uint64_t aged_ms;        // when its bins were last found idle or not
   uint64_t used[kMaxLanes * kBinsPerLane / 64];  // a bit for each bin that may have slots
   uint16_t forks;                                // Slabs::forks when its ready slots were drawn
   bool in_crowd;  // its thread came when there were many, and takes no short form of malloc
@@ -79,22 +74,19 @@ struct alignas(64) Cache {
 
 // These are for the cache's own thread.
 
-// For a bin with no ready slot. False if memory is exhausted.
+// For a bin with no ready slot. False if memory is exhausted, or the heap was interrupted.
 bool refill(Cache& cache, BinId id);
-// For a bin that has no room for a freed slot.
-void make_way(Cache& cache, BinId id);
-// Keeps the bytes in freed slots that are not small within the thread's share.
+// For a bin that has no room for a freed slot. False if the heap was interrupted.
+bool make_way(Cache& cache, BinId id);
+// Keeps the bytes in slots that are not small within the thread's share.
 void review(Cache& cache, BinId newest);
-constexpr size_t kBytesPerReview = 512 * kKiB;
 // After fork, since the parent and the siblings have the same ones.
 void forget_ready_slots(Cache& cache);
 
 // These two are called under the cache's lock. `own` says that its thread is the caller.
 
 void drain(Cache& cache, bool own);
-// One cached slot keeps a whole slab from other uses, so bins that have lain idle since the last
-// sweep are emptied. So are those that have overflowed of late, whose slots come from all over.
-// True if any gave up a freed slot.
-bool sweep(Cache& cache, bool own, uint64_t now_ms);
+// Returns all but the freed slots that are still to wait, and those too if their bin is idle.
+void return_surplus(Cache& cache, bool own, uint64_t now_ms);
 
 }  // namespace sticky::heap

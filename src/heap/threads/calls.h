@@ -3,9 +3,9 @@
 // refill.
 #pragma once
 
+#include "heap/map/span_map.h"
 #include "heap/slabs/damage.h"
 #include "heap/slabs/slot.h"
-#include "heap/space/span_map.h"
 #include "heap/threads/core.h"
 
 // The same instructions run 40% slower on Ice Lake at an unlucky distance between malloc and free.
@@ -66,8 +66,7 @@ class Calls {
       if (Small && STICKY_UNLIKELY(cache == nullptr)) return nullptr;
       bin = &cache->bin_at(object.slab->bin_offset);
       if (STICKY_UNLIKELY(bin->end >= bin->limit)) {
-        if (Small) return nullptr;
-        make_way(*cache, object.slab->bin);
+        if (Small || !make_way(*cache, object.slab->bin)) return nullptr;
       }
       bin->freed()[bin->end] = slot;
       return &cache->random;
@@ -98,8 +97,7 @@ class Calls {
   static STICKY_INLINE bool push_any(Cache& cache, const Held& object) {
     const BinId id = object.slab->bin;
     if (!push<false>(&cache, object)) return false;
-    if (object.slot_size > kLargestSmallSlot &&
-        (cache.unreviewed_bytes += object.slot_size) > kBytesPerReview)
+    if (object.slot_size > kLargestSmallSlot && (cache.until_review -= object.slot_size) < 0)
       review(cache, id);
     return true;
   }
@@ -183,10 +181,9 @@ class Calls {
     if (size > kLargestSize || !find_plain(pointer, old)) return otherwise(pointer, size, caller);
     if (may_stay(old.slot_size, old.size(), size))
       return Steps::resize(old, size) ? pointer : otherwise(pointer, size, caller);
-    // What grows in small steps gets room for more of them.
-    const bool in_steps = size > kLargestSmallSlot && size - old.size() < size / 16;
-    const size_t bytes = std::min(
-        bytes_for(size) + (in_steps ? std::min(size / 2, kSlackLimit / 3) : 0), kLargestSlot);
+    const bool in_steps = is_small_step(old.size(), size);
+    if (in_steps && size >= kLeastBusyGrowth) return otherwise(pointer, size, caller);
+    const size_t bytes = with_room(bytes_for(size), in_steps);
     Cache& cache = *this_thread.cache;
     void* const moved = take_in(old.slab->bin / kBinsPerLane, bytes, size);
     if (moved == nullptr) return otherwise(pointer, size, caller);
@@ -203,13 +200,10 @@ class Calls {
 template <size_t Width>
 Core core_for_settings() {
   const bool wide = roots.redzone == tag::kGranule;
-#if defined(__aarch64__)
-  if (carried_by(tag::Carrier::mte))
-    return wide ? Calls<Mte, 16, Width>::core() : Calls<Mte, 0, Width>::core();
-#endif
-  if (carried_by(tag::Carrier::alias))
-    return wide ? Calls<Aliased<true>, 16, Width>::core() : Calls<Aliased<false>, 8, Width>::core();
-  return wide ? Calls<Untagged, 16, Width>::core() : Calls<Untagged, 8, Width>::core();
+  return with_carrier([&]<typename Narrow, typename Wide>() {
+    return wide ? Calls<Wide, 16, Width>::core()
+                : Calls<Narrow, Narrow::kLeastRedzone, Width>::core();
+  });
 }
 
 }  // namespace

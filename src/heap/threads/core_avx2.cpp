@@ -5,10 +5,10 @@
 
 #include <immintrin.h>
 
+#include "heap/map/span_map.h"
+#include "heap/pages/pages.h"
 #include "heap/slabs/carriers.h"
 #include "heap/slabs/damage.h"
-#include "heap/space/space.h"
-#include "heap/space/span_map.h"
 #include "heap/threads/core.h"
 #include "tag/pattern.h"
 

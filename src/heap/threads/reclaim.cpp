@@ -1,62 +1,42 @@
 #include "heap/threads/reclaim.h"
 
-#include "heap/fenced/pool.h"
-#include "heap/space/span_map.h"
-#include "os/process.h"
-#include "os/text.h"
+#include "heap/large/fenced.h"
+#include "heap/large/pool.h"
+#include "heap/map/span_map.h"
 
 namespace sticky::heap {
 namespace {
 
-// A few of the other threads' caches, in turn.
-void sweep_others(uint64_t now_ms) {
-  constexpr size_t kMostVisits = 32;
-  constexpr size_t kMostWithSlots = 4;
+// Under the page lock.
+void purge_due() {
+  Spare& spare = pages().spare;
+  while (Span* const span = spare.next_due()) {
+    span->kind == SpanKind::slab ? slabs().pool.purge_due()
+                                 : purge_fenced(static_cast<Fenced&>(*span));
+  }
+  spare.settle();
+}
+
+// One cached slot keeps a whole slab from other uses. So at each period of the clock, and whenever
+// the heap has grown by a fair part, this thread's bins and those of a few others give theirs up.
+void make_round_of_caches(uint64_t now_ms) {
+  constexpr size_t kMostVisits = 16;
   Registry& all = registry();
   if (!all.lock.try_lock()) return;
-  for (size_t visits = std::min(all.made, kMostVisits), found = 0;
-       visits != 0 && found < kMostWithSlots; visits--) {
-    Cache& cache = all.next_to_sweep != nullptr ? *all.next_to_sweep : *all.all;
-    all.next_to_sweep = cache.next;
-    if (&cache == this_thread.cache || !cache.lock.try_lock()) continue;
-    found += sweep(cache, false, now_ms) ? 1 : 0;
+  const size_t in_use = load_relaxed(pages().spare.slab_bytes_in_use);
+  store_relaxed(all.next_round_at, pages().spare.growth() + std::max(512 * kKiB, in_use / 16));
+  const auto visit = [&](Cache& cache) {
+    if (!cache.lock.try_lock()) return;
+    return_surplus(cache, &cache == this_thread.cache, now_ms);
     cache.lock.unlock();
+  };
+  if (this_thread.cache != nullptr) visit(*this_thread.cache);
+  for (size_t visits = std::min(all.made, kMostVisits); visits != 0; visits--) {
+    Cache& cache = all.next_to_visit != nullptr ? *all.next_to_visit : *all.all;
+    all.next_to_visit = cache.next;
+    if (&cache != this_thread.cache) visit(cache);
   }
   all.lock.unlock();
-}
-
-void sweep_caches(uint64_t now_ms) {
-  constexpr size_t kGrowthPerSweep = 512 * kKiB;
-  Cache* const own = this_thread.cache;
-  const size_t growth = load_relaxed(space().growth);
-  if (own == nullptr ||
-      (growth - own->growth_seen < kGrowthPerSweep && now_ms < own->tidied_ms + kDecayMs))
-    return;
-  own->growth_seen = growth;
-  own->tidied_ms = now_ms;
-  {
-    const os::Locked locked(own->lock);
-    sweep(*own, true, now_ms);
-  }
-  sweep_others(now_ms);
-}
-
-// A pass over all slabs, a few at a call, which purges the unused pages of those that nothing has
-// been taken from for two passes. False once it is over.
-bool thin_idle_slabs() {
-  constexpr int kSlabsPerCall = 8;
-  for (int i = 0; i < kSlabsPerCall; i++) {
-    Slab* const slab = slabs().pool.next_in_sweep();
-    if (slab == nullptr) return false;
-    // Out of order, so it must not wait.
-    os::Lock& lock = slabs().arenas[slab->arena].lock;
-    if (!lock.try_lock()) continue;
-    if (slab->slots_out() != 0 && slab->slots_out() < slab->free_count &&
-        ++slab->idle_passes % 4 == 2)
-      slabs().pool.thin(*slab);
-    lock.unlock();
-  }
-  return true;
 }
 
 void drain_caches() {
@@ -67,39 +47,40 @@ void drain_caches() {
   }
 }
 
-void trim_pools(bool exhausted) {
-  const os::Locked locked(space().lock);
-  slabs().pool.trim(exhausted);
-  fenced_pool().trim(exhausted);
+// Under the page lock. Pages lie in free addresses only if the program has kept its memory.
+void purge_all(bool every_mapping) {
+  pages().spare.make_all_due();
+  purge_due();
+  if (!every_mapping && !pages().has_kept_memory) return;
+  slabs().pool.purge_addresses(every_mapping);
+  for (const Ground ground : {Ground::joined, backing().traits.ground})
+    commons(ground).purge(every_mapping);
 }
 
 }  // namespace
 
-void make_up_for_growth() {
-  {
-    const os::Locked locked(space().lock);
-    const size_t bytes = space().growth - registry().growth_made_up;
-    store_relaxed(registry().growth_made_up, space().growth);
-    if (space().keeps_memory) return;
-    slabs().pool.shed(fenced_pool().shed(bytes));
-  }
-  sweep_caches(os::coarse_milliseconds());
+void do_what_is_due() {
+  if (pages().spare.growth() >= load_relaxed(registry().next_round_at))
+    make_round_of_caches(os::coarse_milliseconds());
+  const os::Locked locked(pages().lock);
+  purge_due();
 }
 
 void tick() {
-  constexpr uint64_t kThinningMs = 1000;
   Registry& all = registry();
   const uint64_t now = os::coarse_milliseconds();
-  sweep_caches(now);
-  if (now < load_relaxed(all.decayed_ms) + kDecayMs || load_relaxed(space().keeps_memory)) return;
-  // Whatever is not done is taken up again by the next call.
-  const os::Locked locked(space().lock);
-  if (fenced_pool().decay(now) || slabs().pool.decay(now)) return;
-  if (now >= all.thinned_ms + kThinningMs) {
-    if (thin_idle_slabs()) return;
-    all.thinned_ms = now;
+  if (now < load_relaxed(all.ticked_ms) + kDecayMs || Lock::is_inside()) return;
+  // What is not done in one step is taken up again by the next call.
+  bool has_more = false;
+  {
+    const os::Locked locked(pages().lock);
+    has_more = pages().spare.decay(now);
+    purge_due();
   }
-  store_relaxed(all.decayed_ms, now);
+  if (has_more || (!keeps_memory() && purge_loose_slabs(false))) return;
+  store_relaxed(all.ticked_ms, now);
+  add_relaxed(slabs().period, 1);
+  make_round_of_caches(now);
 }
 
 void return_waiting_slots() {
@@ -108,40 +89,55 @@ void return_waiting_slots() {
 }
 
 bool trim() {
-  const size_t before = load_relaxed(space().purged_bytes);
+  if (Lock::is_inside()) return false;
+  const size_t before = load_relaxed(pages().purged_bytes);
+  const bool keeps = __atomic_exchange_n(&pages().keeps_memory, false, __ATOMIC_RELAXED);
   drain_caches();
-  each_open_slab([](Slab& slab) {
-    const os::Locked locked(space().lock);
-    slabs().pool.thin(slab);
-  });
-  trim_pools(false);
-  return load_relaxed(space().purged_bytes) != before;
+  purge_loose_slabs(true);
+  const os::Locked locked(pages().lock);
+  purge_all(false);
+  const bool had_kept = std::exchange(pages().has_kept_memory, keeps);
+  if (keeps) store_relaxed(pages().keeps_memory, true);
+  return had_kept || load_relaxed(pages().purged_bytes) != before;
 }
 
-bool make_room(size_t bytes, bool caches) {
-  const size_t held = load_relaxed(space().mapped_bytes);
-  if (bytes > FencedPool::kLargestObject || (bytes > held && !os::could_map(bytes - held)))
-    return false;
-  bool was_limited = false;
-  {
-    const os::Locked locked(space().lock);
-    was_limited = std::exchange(space().limited, true);
+bool make_room(size_t bytes, Sacrifice sacrifice) {
+  if (bytes > FencedPool::kLargestObject) return false;
+  const Statistics total = statistics();
+  const size_t unused = total.mapped_bytes - std::min(total.mapped_bytes, total.allocated_bytes);
+  if (!backing().lacks_only(bytes, unused)) return sacrifice == Sacrifice::spare_memory;
+  if (sacrifice == Sacrifice::spare_memory) {
+    const os::Locked locked(pages().lock);
+    purge_all(true);
+    return true;
   }
-  if (!was_limited && roots.settings.strict) {
+  static constinit bool said = false;
+  if (roots.settings.strict && !__atomic_exchange_n(&said, true, __ATOMIC_RELAXED)) {
     os::say(
-        "warning: address space has run out, so hardening=strict now reuses addresses "
-        "between sizes and callers, and shortens its quarantine");
+        "warning: address space has run out, so hardening=strict has emptied its quarantines, and "
+        "reuses free addresses between sizes and callers");
   }
-  if (caches) return_waiting_slots();
-  trim_pools(true);
+  return_waiting_slots();
+  unmap_between_objects();
+  const os::Locked locked(pages().lock);
+  purge_all(true);
+  slabs().pool.give_up_addresses();
+  fenced_pool().give_up_addresses();
+  purge_all(true);
   return true;
 }
 
 void keep_memory(bool keep) {
-  const os::Locked locked(space().lock);
-  store_relaxed(space().keeps_memory, keep);
+  const os::Locked locked(pages().lock);
+  store_relaxed(pages().keeps_memory, keep);
+  pages().has_kept_memory |= keep;
   // A new leaf of the map would cost page faults later.
-  if (keep) (void)prepare_map(space().cursor, size_t{1} << kLeafShift);
+  if (keep) (void)prepare_map(pages().cursor, size_t{1} << kLeafShift);
+}
+
+void limit_busy_sizes(size_t size) {
+  const os::Locked locked(pages().lock);
+  fenced_pool().busy.limit(size);
 }
 
 }  // namespace sticky::heap

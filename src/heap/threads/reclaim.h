@@ -1,25 +1,30 @@
-// When spare memory goes back to the system. There is no thread for it: calls of the allocator do
-// it, a step at a time. heap.h has tick() and trim().
+// When memory is purged. There is no thread for it: the program's own calls do it, a step at a
+// time. heap.h has tick() and trim(). The callers hold no lock but the shared cache's turn.
 #pragma once
 
-#include "heap/space/space.h"
 #include "heap/threads/registry.h"
 
 namespace sticky::heap {
 
-STICKY_INLINE bool has_grown() {
-  return load_relaxed(space().growth) != load_relaxed(registry().growth_made_up);
+void do_what_is_due();
+
+// For the slow paths, after they have taken or returned memory.
+STICKY_INLINE void catch_up() {
+  if (STICKY_UNLIKELY(pages().spare.is_due() ||
+                      pages().spare.growth() >= load_relaxed(registry().next_round_at))) {
+    do_what_is_due();
+  }
 }
 
-// Purges as much spare memory as was taken fresh, so that the peak does not rise without need.
-// The caller holds no lock but the shared cache's turn.
-void make_up_for_growth();
-
-// Empties the quarantines, and the caches as far as other threads allow.
+// Empties the quarantines of slots, and the caches as far as other threads allow.
 void return_waiting_slots();
 
-// For a request of `bytes` that has failed: gives up what the heap holds in reserve, and with
-// `caches` what the threads do. False, with nothing changed, if that could not be enough.
-bool make_room(size_t bytes, bool caches);
+// What the heap can give up for a request that was refused, in the order in which it does.
+enum class Sacrifice : uint8_t {
+  spare_memory,  // which costs only time
+  protections,   // the quarantines, and the binding of addresses to their sizes
+};
+// False, with nothing changed, if that could not be enough.
+bool make_room(size_t bytes, Sacrifice sacrifice);
 
 }  // namespace sticky::heap

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "heap/space/space.h"
+#include "heap/pages/pages.h"
 
 namespace sticky::heap {
 
@@ -14,13 +14,13 @@ namespace {
 
 Cache* new_cache() {
   Registry& all = registry();
-  const os::Locked locked(space().lock);
+  const os::Locked locked(pages().lock);
   auto* const cache = static_cast<Cache*>(
-      space().metadata.allocate_forever(sizeof(Cache) + (lane_count() * kLaneBytes)));
+      pages().metadata.allocate_forever(sizeof(Cache) + (lane_count() * kLaneBytes)));
   if (cache == nullptr) return nullptr;
   // The shared cache comes first, and has the first thread's arena.
   cache->arena = &slabs().arenas[(std::max<size_t>(all.made, 1) - 1) % slabs().arena_count];
-  space().arenas = std::min(all.made++, slabs().arena_count);
+  pages().arenas = std::min(all.made++, slabs().arena_count);
   cache->next = all.all;
   return all.all = cache;
 }
@@ -53,7 +53,7 @@ Cache* claim_cache() {
 // Later destructors and libc itself may still allocate, and then use the shared cache.
 void at_thread_exit(void* own) {
   Cache& cache = *static_cast<Cache*>(own);
-  abandon_own_cache();
+  this_thread = {.uncached = true};
   {
     const os::Locked locked(cache.lock);
     drain(cache, true);
@@ -97,8 +97,6 @@ UsedCache::UsedCache(bool for_free) {
   if (cache_->forks != slabs().forks) forget_ready_slots(*cache_);
 }
 
-void abandon_own_cache() { this_thread = {.uncached = true}; }
-
 // The caches of the other threads were caught in the middle of anything, so they are left alone for
 // good. What this thread had ready is its parent's and its siblings' too, and goes at its next
 // call.
@@ -114,7 +112,7 @@ void adopt_caches_after_fork() {
       if (alike != nullptr) alike = cache.next_alike;
     }
   }
-  all.next_to_sweep = nullptr;
+  all.next_to_visit = nullptr;
   all.in_use = this_thread.cache != nullptr ? 1 : 0;
   slabs().forks = (slabs().forks % UINT16_MAX) + 1;
   this_thread.small_sizes = 0;

@@ -15,22 +15,20 @@ struct ThreadState {
 extern STICKY_HIDDEN STICKY_TLS ThreadState this_thread;
 
 struct Registry {
-  os::Lock lock;
+  Lock lock;
   Cache* all;
   Cache* spare;
   Cache* by_owner[256];
-  Cache* next_to_sweep;
+  Cache* next_to_visit;
   size_t made;
   size_t in_use;
 
   // For threads that have none of their own, one at a time.
-  os::Lock shared_turn;
+  Lock shared_turn;
   Cache* shared;
 
-  // reclaim.cpp's, under the page lock.
-  size_t growth_made_up;
-  uint64_t decayed_ms;
-  uint64_t thinned_ms;
+  size_t next_round_at;  // the heap's growth at which the caches are next visited
+  uint64_t ticked_ms;
 };
 STICKY_INLINE Registry& registry() { return *roots.registry; }
 inline size_t cache_count() { return std::max<size_t>(load_relaxed(registry().in_use), 1); }
@@ -53,8 +51,6 @@ class UsedCache {
   Cache* cache_;
 };
 
-// Leaves the calling thread without a cache, and that as it is.
-void abandon_own_cache();
 // In a forked child. Takes no lock.
 void adopt_caches_after_fork();
 

@@ -1,7 +1,7 @@
-#include "heap/space/extent_set.h"
+#include "heap/pages/extent_set.h"
 
-#include "heap/space/space.h"
-#include "heap/space/span_map.h"
+#include "heap/map/span_map.h"
+#include "heap/pages/pages.h"
 
 namespace sticky::heap {
 namespace {
@@ -29,29 +29,29 @@ Vacancy* ExtentSet::member_at(uintptr_t address) const {
 }
 
 Vacancy& ExtentSet::add(const Extent& extent) {
-  Vacancy& vacancy = *space().metadata.new_span<Vacancy>(SpanKind::vacant, extent);
+  Vacancy& vacancy = *pages().metadata.new_span<Vacancy>(SpanKind::vacant, extent);
   vacancy.owner = this;
+  vacancy.ground = unmapped_ ? Ground::apart : Ground::joined;
   mark_ends(extent, &vacancy);
   const size_t list = list_for(extent.size);
   lists_[list].push_back(vacancy);
   occupied_ |= uint64_t{1} << list;
-  bytes_ += extent.size;
   return vacancy;
 }
 
 Extent ExtentSet::remove(Vacancy& vacancy) {
+  STICKY_ASSERT(vacancy.owner == this);
   const Extent extent = vacancy.extent;
   const size_t list = list_for(extent.size);
   lists_[list].remove(vacancy);
   if (lists_[list].front() == nullptr) occupied_ &= ~(uint64_t{1} << list);
-  bytes_ -= extent.size;
-  mark_ends(extent, vacant_span());
-  space().metadata.delete_span(vacancy);
+  mark_ends(extent, vacant_span(!unmapped_));
+  pages().metadata.delete_span(vacancy);
   return extent;
 }
 
 Vacancy& ExtentSet::insert(Extent extent) {
-  set_map(extent.base, extent.size, vacant_span());
+  set_map(extent.base, extent.size, vacant_span(!unmapped_));
   if (Vacancy* const before = member_at(extent.base - kUnit))
     extent = Extent::between(remove(*before).base, extent.end());
   if (Vacancy* const after = member_at(extent.end())) extent.size += remove(*after).size;
@@ -85,14 +85,12 @@ Extent ExtentSet::cut(Vacancy& vacancy, size_t size) {
 
 const char* ExtentSet::validate() const {
   const char* broken = nullptr;
-  size_t total = 0;
   for (size_t list = 0; list < kListCount; list++) {
     if ((lists_[list].front() != nullptr) != (((occupied_ >> list) & 1) != 0)) {
       broken = "an extent list disagrees with its bit";
     }
     lists_[list].for_each([&](const Vacancy& vacancy) {
       const Extent& extent = vacancy.extent;
-      total += extent.size;
       if (list_for(extent.size) != list) broken = "a free extent is in the wrong list";
       if (member_at(extent.base) != &vacancy || member_at(extent.end() - kUnit) != &vacancy) {
         broken = "a free extent is not in the map";
@@ -102,7 +100,7 @@ const char* ExtentSet::validate() const {
       }
     });
   }
-  return total == bytes_ ? broken : "free extents do not add up";
+  return broken;
 }
 
 }  // namespace sticky::heap

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <new>
 
-#include "heap/space/span.h"
+#include "heap/map/span.h"
 
 namespace sticky::heap {
 

@@ -1,4 +1,4 @@
-#include "heap/space/span_map.h"
+#include "heap/map/span_map.h"
 
 #include <linux/futex.h>
 
@@ -19,6 +19,11 @@ constexpr size_t kLeafBytes = sizeof(Span*) << (kLeafShift - kUnitShift);
 constinit const char* holder = nullptr;
 STICKY_TLS char own_name;
 constinit const Vacancy kVacant{};
+constinit const Vacancy kUnmapped = [] {
+  Vacancy unmapped{};
+  unmapped.ground = Ground::apart;
+  return unmapped;
+}();
 
 Span**& leaf_of(uintptr_t address) {
   return map_root.leaves[static_cast<uint16_t>(address >> kLeafShift)];
@@ -68,7 +73,15 @@ void reset_map_lock() {
 }
 
 // Nothing writes through the result: it belongs to no set and no list.
-Span* vacant_span() { return const_cast<Vacancy*>(&kVacant); }
+Span* vacant_span(bool mapped) { return const_cast<Vacancy*>(mapped ? &kVacant : &kUnmapped); }
+
+bool is_claim(const Span& span, uintptr_t address) {
+  if (span.ground != Ground::apart || tag::in_window(address)) return false;
+  const auto& plot = static_cast<const Plot&>(span);
+  return span.kind == SpanKind::vacant ||
+         (address - load_relaxed(plot.open.base) >= load_relaxed(plot.open.size) &&
+          plot.fence == os::Guard::none && plot.alteration != Alteration::breached);
+}
 
 bool prepare_map(uintptr_t start, size_t size) {
   constexpr size_t kLeafReach = size_t{1} << kLeafShift;

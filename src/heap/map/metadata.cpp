@@ -1,4 +1,4 @@
-#include "heap/space/metadata.h"
+#include "heap/map/metadata.h"
 
 namespace sticky::heap {
 namespace {

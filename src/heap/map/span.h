@@ -1,10 +1,10 @@
 // Spans: runs of 64 KiB units, each with a descriptor in the heap's metadata.
 #pragma once
 
+#include "heap/map/list.h"
+#include "heap/map/size_class.h"
+#include "heap/map/slot_state.h"
 #include "heap/object.h"
-#include "heap/space/list.h"
-#include "heap/space/size_class.h"
-#include "heap/space/slot_state.h"
 #include "os/guard.h"
 
 namespace sticky::heap {
@@ -14,6 +14,13 @@ constexpr size_t kUnit = size_t{1} << kUnitShift;
 
 enum class SpanKind : uint8_t { vacant, slab, fenced, region };
 
+// Where a span's addresses come from.
+enum class Ground : uint8_t {
+  joined,  // they are cut from a larger private mapping
+  apart,   // what is in use of them is a mapping of its own, and the rest is unmapped
+  window,  // they are cut from the shared memory of `alias`
+};
+
 // A range of addresses.
 struct Extent {
   uintptr_t base = 0;
@@ -21,6 +28,7 @@ struct Extent {
 
   static Extent between(uintptr_t from, uintptr_t to) { return {from, to > from ? to - from : 0}; }
   [[nodiscard]] uintptr_t end() const { return base + size; }
+  [[nodiscard]] bool holds(uintptr_t address) const { return address - base < size; }
   explicit operator bool() const { return size != 0; }
 };
 
@@ -57,8 +65,9 @@ struct alignas(64) Span {
   Extent extent;
   Link<Span> link;        // in the one list that its state puts it in
   Link<Span> all_link;    // in the list of all slabs or all fenced objects
-  Link<Span> spare_link;  // among those with pages to spare, oldest first
-  uint64_t spare_since_ms;
+  Link<Span> spare_link;  // in the list of those with pages to spare
+  uint64_t spare_since;   // on that list's clock
+  Ground ground;
 };
 
 // What the last object has left in a sparse slot: see slabs/free_slot.h.
@@ -72,10 +81,12 @@ struct Slab : Span {
   uint64_t* free_bits;   // slots that are ready for use, and in no thread's cache
   uint64_t* blank_bits;  // slots that have yet to get their guards, wipe and tags
   Residue* residues;
-  History* histories;  // only where an option needs them
+  uint8_t* memory_tags;  // `tags`, where the memory itself carries them
+  History* histories;    // only where an option needs them
   uint32_t slot_count;
   uint32_t free_count;
   uint32_t blank_count;
+  uint32_t lost_count;  // slots whose pages were unmapped because memory ran out
   uint32_t pins;
   uint16_t bin;
   uint16_t next_free;  // where the searches of the two sets of bits go on
@@ -83,56 +94,58 @@ struct Slab : Span {
   uint16_t forks;           // how many the process had come through when those were drawn
   uint16_t inherited_tags;  // alias: a bit for each tag last used on these pages
   uint8_t arena;
-  uint8_t idle_passes;  // of the sweep for unused pages, since a slot was last taken
+  uint8_t holes;  // that the lost slots have made, each of which costs a mapping
 
   [[nodiscard]] uintptr_t slot(size_t index) const { return first + (index * slot_size); }
   [[nodiscard]] size_t index_of(uintptr_t address) const {
     return divide(address - first, reciprocal);
   }
-  [[nodiscard]] size_t slots_out() const { return slot_count - free_count - blank_count; }
+  [[nodiscard]] size_t slots_out() const {
+    return slot_count - free_count - blank_count - lost_count;
+  }
 };
 
-// How a fenced object is kept apart.
-enum class Fence : uint8_t {
-  mapping,  // its span is inaccessible but for the pages that were opened
-  markers,  // its span is accessible but for guard markers, if the kernel has them
-  view,     // alias: the same, in the view of its tag
+// What has been done to a plot's pages behind the heap's back, in order of gravity.
+enum class Alteration : uint8_t {
+  none,
+  advised,   // the program has given them advice, a protection or a lock
+  replaced,  // it has mapped something else there
+  breached,  // a guard page was opened, for a program that is to go on after a bad access
 };
+
+// A span that is inaccessible but for its `open` pages: see pages/plot.h.
+struct Plot : Span {
+  Extent open;
+  os::Guard fence;  // what keeps the rest inaccessible, unless it is unmapped
+  os::Protection protection;
+  Alteration alteration;
+  uint8_t own_tag;  // that its object was given; in a window, the view that is guarded
+};
+
+// The states of a fenced object. large/fenced.h draws the steps between them.
+enum class Life : uint8_t { vacant, live, resizing, dying, resting, waiting };
 
 constexpr uintptr_t kNoLivePointer = uintptr_t{1} << 55;
 
 // An object with pages of its own.
-struct Fenced : Span {
+struct Fenced : Plot {
+  Life life;
+  Use use;
+  uint8_t tag;             // that pointers must have now
+  mutable uint8_t logged;  // tolerated: a bit for each report::Kind that it has shown
+  bool at_front;           // it was asked to start against its front guard
+  uint32_t pad;            // on each side, between the object and its guard bytes
+  History history;
   uintptr_t live_pointer;  // to what may be accessed, tag included; or kNoLivePointer
   size_t live_size;
   size_t size;
   const Variable* variable;
-  Extent open;  // its accessible pages
-  Extent kept;  // closed pages that still hold memory, for a later object or for growth
-  History history;
-  uint32_t pad;  // on each side, between the object and its guard bytes
-  Use use;
-  Fence fence;
-  os::Guard front_guard;  // these three in a view
-  os::Guard rear_guard;
-  os::Guard freed_guard;
-  uint8_t tag;             // that pointers must have now
-  uint8_t own_tag;         // that it was given; in alias, the view that has its guards
-  uint8_t mappings;        // that are counted for it
-  uint8_t moves;           // how many runs of moved pages it may be made of
-  uint8_t doubts;          // how often in a row its pages were kept although they read as zero
-  mutable uint8_t logged;  // tolerated: a bit for each report::Kind that it has shown
-  bool live;
-  bool resizing;
-  bool waiting;        // in quarantine
-  bool at_front;       // it starts against its front guard
-  bool shaded;         // alias: some of its shadow is laid
-  bool private_pages;  // the program is not expected to have mapped anything over its pages
-  bool huge;
-  bool hollow;  // when it was last closed, it kept the pages at its ends and no others
-  bool worn;    // closing its open pages is not enough to leave the span as it was
-  bool spoilt;  // closed pages that are not `kept` may hold data
+  uint64_t freed_as;  // which free of a large object it was
 
+  [[nodiscard]] bool is_live() const {
+    const Life now = load_relaxed(life);
+    return now == Life::live || now == Life::resizing;
+  }
   // With the pads.
   [[nodiscard]] Extent block() const { return {first - pad, size + (size_t{2} * pad)}; }
 };
@@ -143,9 +156,11 @@ struct RegionSpan : Span {
 
 class ExtentSet;
 
-// Stands at the first and last unit of free address space.
+// Stands at the first and last unit of free address space, or in the unit behind a chunk of slabs.
 struct Vacancy : Span {
   const ExtentSet* owner;
+  Extent chunk;
+  os::Guard fence;  // behind the chunk
 };
 
 template <typename Item>

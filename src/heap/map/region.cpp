@@ -2,7 +2,7 @@
 #include <new>
 
 #include "heap/heap.h"
-#include "heap/space/span_map.h"
+#include "heap/map/span_map.h"
 
 namespace sticky::heap {
 namespace {

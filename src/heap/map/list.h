@@ -28,6 +28,12 @@ class List {
     const Link<Base> link = item.*kLink;
     (link.previous != nullptr ? (link.previous->*kLink).next : front_) = link.next;
     (link.next != nullptr ? (link.next->*kLink).previous : back_) = link.previous;
+    item.*kLink = {};
+  }
+
+  // For an item that can be in no other list by this link.
+  [[nodiscard]] bool holds(const Item& item) const {
+    return (item.*kLink).previous != nullptr || front_ == &item;
   }
 
   // The visitor may remove the item that it is given.

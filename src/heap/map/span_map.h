@@ -1,7 +1,7 @@
 // The map from any address to its span, in two levels.
 #pragma once
 
-#include "heap/space/span.h"
+#include "heap/map/span.h"
 
 namespace sticky::heap {
 
@@ -21,8 +21,11 @@ STICKY_INLINE Span* span_at(uintptr_t pointer) {
   return load_acquire(leaf[static_cast<uint32_t>(pointer) >> kUnitShift]);
 }
 
-// What the inner units of free address space point to.
-Span* vacant_span();
+// What the inner units of free address space point to, if it is mapped and if it is not.
+Span* vacant_span(bool mapped = true);
+
+// Whether the heap has only a claim on this address of a span, and no mapping there.
+bool is_claim(const Span& span, uintptr_t address);
 
 // Guards the root, and the descriptors of regions. A signal handler may add a region, so a thread
 // can come here again while it is inside, and then goes on without the lock.

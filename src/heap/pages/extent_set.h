@@ -1,13 +1,15 @@
 // A set of free extents, which joins neighbours and finds a close fit in constant time.
 #pragma once
 
-#include "heap/space/span.h"
+#include "heap/map/span.h"
 
 namespace sticky::heap {
 
 // Used under the page lock.
 class ExtentSet {
  public:
+  void holds_unmapped_addresses() { unmapped_ = true; }
+
   // Adds an extent, whose map entries it takes over, and returns what that has grown into. Needs
   // one spare descriptor.
   Vacancy& insert(Extent extent);
@@ -26,7 +28,6 @@ class ExtentSet {
   void for_each(Visit visit) const {
     for (const auto& list : lists_) list.for_each(visit);
   }
-  [[nodiscard]] size_t bytes() const { return bytes_; }
   [[nodiscard]] const char* validate() const;
 
  private:
@@ -38,7 +39,7 @@ class ExtentSet {
 
   SpanList<Vacancy> lists_[kListCount];
   uint64_t occupied_ = 0;
-  size_t bytes_ = 0;
+  bool unmapped_ = false;
 };
 
 }  // namespace sticky::heap

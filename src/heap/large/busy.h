@@ -1,0 +1,51 @@
+// Busy sizes. Fresh pages cost many times more than it does to zero used ones, and so does any
+// system call. While the program frees blocks of some size fast, they keep their pages and their
+// guard pages, and serve again where they lie.
+#pragma once
+
+#include "heap/pages/spare.h"
+
+namespace sticky::heap {
+
+// Used under the page lock. Here a size is a doubling.
+class BusySizes {
+ public:
+  static constexpr size_t kLargest = 32 * kMiB;
+
+  // Counts the free of a block, and says whether its size is busy.
+  bool count_free(size_t size);
+  [[nodiscard]] bool is_busy(size_t size) const;
+  // For a block of a busy size that reads as zero: whether it is likely to have been written.
+  bool was_filled_with_zeroes(size_t size);
+
+  void add(Fenced& block);
+  void remove(Fenced& block);
+  // A resting block for a request, or null.
+  [[nodiscard]] Fenced* find(const Request& request) const;
+
+  Purged& purged(size_t size) { return sizes_[index_of(size)].purged; }
+  void limit(size_t size) { too_large_ = size + 1; }
+
+ private:
+  static constexpr size_t kSmallest = 64 * kKiB;
+
+  struct Size {
+    SpanList<Fenced> resting;
+    Purged purged;
+    size_t heat;  // the bytes that were freed, less what the clock has taken away
+    uint64_t heated_ms;
+    size_t trusted_bytes;  // so many more that read as zero are taken to have been written
+    size_t trial_bytes;    // that read as zero and were unmapped since `trial_ms`
+    uint64_t trial_ms;
+  };
+
+  static size_t index_of(size_t size) {
+    return std::bit_width(std::clamp(size, kSmallest, kLargest) / kSmallest) - 1;
+  }
+
+  Size sizes_[std::bit_width(kLargest / kSmallest)];
+  uint64_t frees_;
+  size_t too_large_;  // one more than the program's M_MMAP_THRESHOLD, or 0
+};
+
+}  // namespace sticky::heap
