@@ -11,7 +11,7 @@ constexpr size_t kBusyBytesPerMs = 100 * kMiB / 1000;
 constexpr size_t kMostFaultedPerMs = 8 * kMiB;
 
 // The heat from which a size is busy: several frees, and more than a short burst.
-size_t threshold_for(size_t size) { return std::max(3 * size, 8 * kMiB); }
+size_t threshold_for(size_t size) { return 4 * std::max(size, kMiB); }
 
 }  // namespace
 

@@ -167,10 +167,10 @@ Extent Addresses::grow(size_t size, bool for_slabs) {
 
 Extent Addresses::take(size_t size, bool for_slabs, Extent* fresh) {
   // For a chunk and what is cut off it, for what is skipped and for the caller.
-  if (!pages().metadata.reserve_spans(purpose_ == Purpose::commons ? 6 : 8)) return {};
-  // A child resumes each class at a random slot, but a sparse slab has too few to choose from.
+  if (!pages().metadata.reserve_spans(8)) return {};
+  // A child resumes each class at a random slot, but a span with few slots has too little choice.
   const bool scatter =
-      pages().to_scatter != 0 && purpose_ == Purpose::sparse_slabs && !keeps_memory();
+      pages().to_scatter != 0 && purpose_ != Purpose::dense_slabs && !keeps_memory();
   if (scatter) pages().to_scatter--;
   const size_t skipped = scatter ? random_gap() : 0;
   Extent extent = free_.take(skipped + size);

@@ -160,7 +160,9 @@ void return_surplus(Cache& cache, bool own, uint64_t now_ms) {
   cache.each_used_bin([&](BinId id, Bin& bin) {
     const uint8_t end = load_acquire(bin.end);
     if (std::exchange(bin.seen_end, end) != end) bin.waited = bin.idle = false;
-    const bool was_idle = has_aged && std::exchange(bin.idle, true);
+    // Small slots hold little, so for those only the clock counts.
+    const bool was_idle =
+        (has_aged || class_of(id) >= kSmallClassCount) && std::exchange(bin.idle, true);
     return_oldest(cache, bin, was_idle ? 0 : kBinShapes[class_of(id)].delay);
     return_ready(cache, id, bin, own);
     if (was_idle) bin.batch = 0;

@@ -25,7 +25,7 @@ struct alignas(8) Bin {
   uint8_t batch;     // that the slabs were last asked for; it doubles with use
   uint8_t waited;    // allocations since the last free
   uint8_t seen_end;  // `end` when that was last counted
-  bool idle;         // nothing has been freed or drawn since the clock's last period
+  bool idle;         // nothing has been freed or drawn since its surplus was last returned
 
   STICKY_INLINE Slot* ready_end() { return reinterpret_cast<Slot*>(this); }
   STICKY_INLINE Slot* freed() { return reinterpret_cast<Slot*>(this + 1); }
