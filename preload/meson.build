@@ -7,8 +7,8 @@ exported_symbols = [
   'memalign', 'valloc', 'pvalloc', 'malloc_usable_size', 'free_sized', 'free_aligned_sized', 'cfree',
   # operator new, new[], delete and delete[]
   '_Znwm*', '_Znam*', '_ZdlPv*', '_ZdaPv*',
-  'fork', '_Fork', 'daemon', 'forkpty', '__register_atfork', 'madvise', 'mlock', 'mlockall', 'mmap', 'mmap64', 'mprotect',
-  'prctl', 'syscall',
+  'fork', '_Fork', 'daemon', 'forkpty', '__register_atfork', 'prctl', 'syscall',
+  'madvise', 'mlock', 'mlockall', 'mmap', 'mmap64', 'mprotect',
 ]
 if libc != 'bionic'
   preload_sources += files('malloc_tuning.cpp')

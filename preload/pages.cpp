@@ -6,30 +6,45 @@
 #include "define.h"
 #include "heap/heap.h"
 #include "next.h"
+#include "os/syscall.h"
 #include "runtime/advice.h"
 #include "tag/carrier.h"
 
 using namespace sticky;
 using preload::Next;
 
+namespace {
+
+// There is no next definition for an IFUNC resolver that calls us before we are relocated.
+template <typename Result, typename... Arguments>
+Result pass_on(Next next, long number, Arguments... arguments) {
+  if (auto* const function = next.as<Result(Arguments...)>()) return function(arguments...);
+  const long result = os::sys(number, arguments...);
+  return (Result)(os::failed(result) ? -1 : result);  // NOLINT(google-readability-casting)
+}
+
+}  // namespace
+
 STICKY_DEFINE(int, madvise, void* start, size_t size, int advice) {
-  return runtime::advise(start, size, advice, Next("madvise").as<runtime::Madvise>());
+  return runtime::advise(start, size, advice, [](void* pages, size_t bytes, int what) {
+    return pass_on<int>(Next("madvise"), SYS_madvise, pages, bytes, what);
+  });
 }
 
 STICKY_DEFINE(int, mprotect, void* start, size_t size, int protection) {
   heap::note_alteration(address_of(start), size, false);
-  return Next("mprotect").as<int(void*, size_t, int)>()(start, size, protection);
+  return pass_on<int>(Next("mprotect"), SYS_mprotect, start, size, protection);
 }
 
 STICKY_DEFINE(int, mlock, const void* start, size_t size) {
   heap::note_alteration(address_of(start), size, false);
-  return Next("mlock").as<int(const void*, size_t)>()(start, size);
+  return pass_on<int>(Next("mlock"), SYS_mlock, start, size);
 }
 
 STICKY_DEFINE(void*, mmap, void* start, size_t size, int protection, int flags, int file,
               long offset) {
   if ((flags & MAP_FIXED) != 0) heap::note_alteration(address_of(start), size, true);
-  return Next("mmap").as<decltype(sticky_mmap)>()(start, size, protection, flags, file, offset);
+  return pass_on<void*>(Next("mmap"), SYS_mmap, start, size, protection, flags, file, offset);
 }
 STICKY_EXPORT decltype(sticky_mmap) sticky_mmap64 __asm__("mmap64") __attribute__((alias("mmap")));
 

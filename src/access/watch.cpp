@@ -22,7 +22,7 @@ STICKY_TLS uint32_t retried_epoch = 0;
 // The table's lock, for code that is not in one of the two handlers.
 struct QuietlyLocked {
   MaskedSignals quiet{kQuietMask};
-  os::Locked locked{watch_table.lock};
+  os::Locked<os::Lock> locked{watch_table.lock};
 };
 
 Range tagged_range_of(const heap::Object& object) {

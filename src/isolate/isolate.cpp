@@ -43,7 +43,7 @@ uint64_t memory_size() {
   const bool is_known = !os::failed(os::sys(SYS_sysinfo, &system));
   const uint64_t installed = is_known ? system.totalram * system.mem_unit : UINT64_MAX;
   char buffer[32];
-  std::string_view limit = os::read_setting("/sys/fs/cgroup/memory.max", buffer);
+  std::string_view limit = os::KernelFile("/sys/fs/cgroup/memory.max").read(buffer);
   if (limit.ends_with('\n')) limit.remove_suffix(1);
   uint64_t allowed = 0;
   return config::read_number(limit, allowed) ? std::min(allowed, installed) : installed;
@@ -150,6 +150,7 @@ heap::Isolation isolation() {
   shape.gap = 64 * kKiB;
   shape.quarantine_bytes = guards_all ? 32 * kGiB : 128 * kMiB;
   if (guards_all) shape.quarantine_length = SIZE_MAX;
+  shape.packed = guards_all && address_space >= 64 * kGiB;
   return shape;
 }
 

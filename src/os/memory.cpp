@@ -151,9 +151,10 @@ uintptr_t map(size_t size, Protection protection, size_t alignment) {
 
 // A sandbox may know only the older flags, and an older kernel ignores this one. The place is then
 // a hint.
-Outcome map_at(uintptr_t place, size_t size, Protection protection) {
+Outcome map_at(uintptr_t place, size_t size, Protection protection, bool accounted) {
   if (kernel_places) return Outcome::occupied;
-  const long start = map_raw(place, size, protection, kPrivate | (is_sandboxed() ? 0 : kNoReplace));
+  const int flags = kPrivate | (accounted ? 0 : MAP_NORESERVE) | (is_sandboxed() ? 0 : kNoReplace);
+  const long start = map_raw(place, size, protection, flags);
   if (failed(start)) return start == -EEXIST ? Outcome::occupied : Outcome::refused;
   if (static_cast<uintptr_t>(start) == place) return Outcome::done;
   unmap(start, size);
@@ -185,7 +186,7 @@ uintptr_t map_sparse(size_t size, Protection protection, size_t alignment) {
 }
 
 bool remap(uintptr_t start, size_t size, Protection protection) {
-  return map_near(start, size, protection, kPrivate | MAP_FIXED) == start;
+  return map_near(start, size, protection, kPrivate | MAP_NORESERVE | MAP_FIXED) == start;
 }
 
 bool unmap(uintptr_t start, size_t size) {

@@ -36,8 +36,10 @@ void let_kernel_place();
 // What became of a request for particular addresses.
 enum class Outcome : uint8_t { done, occupied, refused };
 
-// Private zeroed memory at `place`, or none at all.
-[[nodiscard]] Outcome map_at(uintptr_t place, size_t size, Protection protection);
+// Private zeroed memory at `place`, or none at all. The kernel refuses an `accounted` mapping that
+// is larger than the machine's memory, and also a fork once several have grown together to that.
+[[nodiscard]] Outcome map_at(uintptr_t place, size_t size, Protection protection,
+                             bool accounted = false);
 // Whether nothing is mapped in a range, as far as that can be told.
 bool is_unmapped(uintptr_t start, size_t size);
 // Whether anything, accessible or not, is mapped at an address.

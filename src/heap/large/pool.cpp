@@ -84,7 +84,7 @@ Fenced* FencedPool::take_from(Ground ground, const Request& request, size_t byte
       extent = commons(ground).take(size, false, &fresh);
     } else if (pages().metadata.reserve_spans(1)) {
       const size_t skipped = os::random() % std::min<size_t>(16, size / kUnit) * kUnit;
-      (void)claim({size, alignment, skipped, open_in(0), protection}, extent.base);
+      (void)claim({size, alignment, skipped, open_in(0), protection, true}, extent.base);
     }
     if (extent.base == 0) return nullptr;
     object = pages().metadata.new_span<Fenced>(SpanKind::fenced, extent);

@@ -17,6 +17,7 @@ struct ClaimRequest {
   size_t gap = 0;  // unclaimed addresses in front
   Extent mapped;   // counted from its start
   os::Protection protection;
+  bool accounted = false;  // see os::map_at
 };
 // Sets `base` if it is done. The caller enters the claim in the map.
 [[nodiscard]] os::Outcome claim(const ClaimRequest& request, uintptr_t& base);

@@ -95,10 +95,13 @@ void zero_written_pages(uintptr_t pointer, size_t size) {
 
 // Each step lies right behind the last, so that the kernel makes one mapping of them.
 uintptr_t Backing::grow(size_t size, bool /*for_slabs*/) const {
+  // The commons are not accounted, so the kernel has to be asked whether a size is absurd.
+  constexpr size_t kSurelyGranted = 128 * kMiB;
+  if (size > kSurelyGranted && !os::could_map(size)) return 0;
   uintptr_t base = 0;
   if (claim({.size = size, .mapped = {0, size}, .protection = traits.protection}, base) ==
       os::Outcome::occupied) {
-    base = os::map(size, traits.protection, kUnit);
+    base = os::map_sparse(size, traits.protection, kUnit);
     if (base == 0 || enter_claim({base, size}, {base, size}) != os::Outcome::done) return 0;
     pages().placed_by_kernel = true;
   }

@@ -106,7 +106,7 @@ Outcome reopen_plot(Plot& plot, const Extent& open, const Request& request) {
   }
   if (!clear_plot(plot)) return Outcome::refused;
   if (plot.ground == Ground::apart) {
-    const Outcome outcome = os::map_at(open.base, open.size, plot.protection);
+    const Outcome outcome = os::map_at(open.base, open.size, plot.protection, true);
     if (outcome != Outcome::done) return outcome;
   }
   return start_plot(plot, open, {}, request) ? Outcome::done : Outcome::refused;
