@@ -60,7 +60,7 @@ class Next {
       "mallctl", "mallctlbymib", "mallctlnametomib", "malloc_stats_print",
   };
   // clang-format on
-  static constexpr size_t kFirstReplaced = 21;
+  static constexpr size_t kFirstReplaced = 25;
   static_assert(std::string_view(kNames[kFirstReplaced]) == "malloc");
 
   static STICKY_COLD void* find(size_t index);

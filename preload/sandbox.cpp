@@ -2,6 +2,7 @@
 #include <sys/syscall.h>
 
 #include "define.h"
+#include "heap/heap.h"
 #include "next.h"
 #include "os/process.h"
 #include "os/syscall.h"
@@ -58,6 +59,8 @@ STICKY_DEFINE(int, prctl, int option, long a, long b, long c, long d) {
 STICKY_DEFINE(long, syscall, long number, long a, long b, long c, long d, long e, long f) {
   auto* const next = Next("syscall").as<long(long, ...)>();
   if (next == nullptr) return plain_result(os::sys(number, a, b, c, d, e, f));
+  // A page that is filled on demand must not be read at free, and nothing tells which those are.
+  if (number == SYS_userfaultfd && runtime::ensure_started()) heap::limit_busy_sizes(0);
   if (number == SYS_seccomp && seccomp_confines(a, b, c)) {
     return confine((b & kNewListener) != 0, next, number, a, b, c);
   }

@@ -115,7 +115,7 @@ Statistics statistics() {
     total.allocated_bytes += arena.bytes_out;
     for (const Quarantine& queue : arena.quarantines) {
       unused += queue.count;
-      unused_bytes += queue.bytes;
+      unused_bytes += queue.bytes + (8 * queue.count);
     }
   }
   total.objects -= std::min(total.objects, unused);

@@ -24,7 +24,7 @@ class BusySizes {
   [[nodiscard]] Fenced* find(const Request& request) const;
 
   Purged& purged(size_t size) { return sizes_[index_of(size)].purged; }
-  void limit(size_t size) { too_large_ = size + 1; }
+  void limit(size_t size) { too_large_ = std::min(size, too_large_ - 1) + 1; }
 
  private:
   static constexpr size_t kSmallest = 64 * kKiB;
@@ -45,7 +45,7 @@ class BusySizes {
 
   Size sizes_[std::bit_width(kLargest / kSmallest)];
   uint64_t frees_;
-  size_t too_large_;  // one more than the program's M_MMAP_THRESHOLD, or 0
+  size_t too_large_;  // one more than the least limit that was set, or 0
 };
 
 }  // namespace sticky::heap

@@ -172,7 +172,6 @@ class SharedBacking final : public Backing {
 
   // The object's view is mapped again from view 0, which the program never sees.
   void restore(Plot& plot) const override {
-    if (plot.alteration == Alteration::none) return;
     const uintptr_t view = tag::with_tag(plot.open.base, plot.own_tag);
     if (os::map_again(plot.open.base, plot.open.size, view)) {
       os::suggest(view, plot.open.size, MADV_DONTDUMP);

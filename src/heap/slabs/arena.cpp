@@ -13,7 +13,10 @@ constexpr uint16_t kAnywhere = UINT16_MAX;
 
 constexpr size_t kQuarantineBytes[] = {256 * kKiB, kMiB};
 // Enough for the smallest slots, and for a batch that comes before any leave.
-constexpr size_t kQuarantineLength = (kQuarantineBytes[0] / 16) + (16 * kLargestCapacity);
+constexpr size_t kQuarantineLength = (kQuarantineBytes[0] / 8) + (16 * kLargestCapacity);
+
+// What a slot counts for in a quarantine.
+size_t room_of(Slot slot) { return slot.slab().slot_size - 8; }
 
 bool is_full(const Slab& slab) { return slab.free_count == 0 && slab.blank_count == 0; }
 
@@ -115,7 +118,7 @@ void release_oldest(Arena& arena, size_t which, bool all) {
       const os::Locked locked(arena.lock);
       for (count = 0; count < std::size(leaving) && queue.count != 0; count++) {
         leaving[count] = queue.slots[queue.oldest];
-        const size_t behind = queue.bytes - leaving[count].slab().slot_size;
+        const size_t behind = queue.bytes - room_of(leaving[count]);
         if (!all && behind < kQuarantineBytes[which]) break;
         queue.oldest = (queue.oldest + 1) % kQuarantineLength;
         queue.bytes = behind;
@@ -187,7 +190,7 @@ void retire_slots(Arena& arena, std::span<const Slot> slots) {
     for (; queue.slots != nullptr && !slots.empty() && queue.count < kQuarantineLength;
          slots = slots.subspan(1)) {
       queue.slots[(queue.oldest + queue.count++) % kQuarantineLength] = slots.front();
-      queue.bytes += slot_size;
+      queue.bytes += room_of(slots.front());
     }
   }
   return_slots(slots);

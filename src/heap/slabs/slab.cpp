@@ -182,7 +182,13 @@ void blank_slots(Slab& slab, size_t from, size_t to) {
   });
 }
 
+// A blank neighbour will take the redzone between them for laid.
 void lose_slots(Slab& slab, size_t from, size_t to) {
+  const auto lay_redzone_before = [&](size_t index) {
+    tag::fill(slab.slot(index) - roots.redzone, roots.redzone, slab.guard);
+  };
+  if (from != 0 && has_bit(slab.blank_bits, from - 1)) lay_redzone_before(from);
+  if (to != slab.slot_count && has_bit(slab.blank_bits, to)) lay_redzone_before(to);
   each_word(from, to, [&](size_t word, uint64_t bits) {
     STICKY_ASSERT((slab.blank_bits[word] & bits) == bits);
     slab.blank_bits[word] &= ~bits;
