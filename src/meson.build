@@ -10,7 +10,6 @@ library_args = [
   # For the linker, which drops what is unused and lays small variables side by side.
   '-ffunction-sections',
   '-fdata-sections',
-  '-fno-plt',
   '-fasynchronous-unwind-tables',
   '-fstack-protector-strong',
   '-DSTICKY_VERSION="@0@"'.format(meson.project_version()),
