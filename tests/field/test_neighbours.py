@@ -29,15 +29,23 @@ def test_the_heap_is_protected_behind_a_wrapper(native: Target, place: str, kind
     assert ("not protected" in said) == ("HEADER" in kind)
 
 
+def assert_own_names_are_kept(target: Target, linking: str) -> None:
+    source, flags = HERE / "own_names.c", ["-w", linking, "-Wl,--no-as-needed"]
+    owner = target.compile(source, *SHARED, *flags)
+    user = target.compile(source, "-DUSER=use", *SHARED, *flags, owner)
+    program = target.compile(source, "-DUSER=main", *flags, user, owner)
+    target.run(program, preload=False).check()
+    for options in ("", "mode=off"):
+        target.run(program, options=options).assert_clean()
+
+
 @pytest.mark.parametrize("linking", ["-Wl,-z,now", "-Wl,-z,lazy,--hash-style=sysv"])
 def test_a_library_keeps_its_own_names(any_glibc: Target, linking: str) -> None:
-    source, flags = HERE / "own_names.c", ["-w", linking, "-Wl,--no-as-needed"]
-    owner = any_glibc.compile(source, *SHARED, *flags)
-    user = any_glibc.compile(source, "-DUSER=use", *SHARED, *flags, owner)
-    program = any_glibc.compile(source, "-DUSER=main", *flags, user, owner)
-    any_glibc.run(program, preload=False).check()
-    for options in ("", "mode=off"):
-        any_glibc.run(program, options=options).assert_clean()
+    assert_own_names_are_kept(any_glibc, linking)
+
+
+def test_on_arm64_too(arm64: Target) -> None:
+    assert_own_names_are_kept(arm64, "-Wl,-z,now")
 
 
 def test_and_its_own_operators(native: Target) -> None:
@@ -48,9 +56,12 @@ def test_and_its_own_operators(native: Target) -> None:
     native.run(program, "overflow").assert_report("heap-overflow", "memset")
 
 
-def test_a_resolver_may_make_system_calls(native: Target) -> None:
-    early = native.compile(HERE / "early_resolver.c", *SHARED, "-Wl,-z,now")
-    native.run("true", env={"LD_PRELOAD": f"{native.library}:{early}"}).assert_clean()
+@pytest.mark.parametrize("build", ["native", "arm64"])
+def test_a_resolver_may_make_system_calls(request: pytest.FixtureRequest, build: str) -> None:
+    target = request.getfixturevalue(build)
+    early = target.compile(HERE / "early_resolver.c", *SHARED, "-Wl,-z,now")
+    env = {"LD_PRELOAD": f"{target.library}:{early}"}
+    target.run(target.compile(HERE / "environment.c"), env=env).assert_clean()
 
 
 @pytest.mark.parametrize(
