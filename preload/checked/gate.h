@@ -3,6 +3,7 @@
 // does, so a gate leaves all registers and the stack as they are.
 #pragma once
 
+#include "config/libc_checks.h"
 #include "os/sealed.h"
 #include "os/symbol_table.h"
 
@@ -48,24 +49,36 @@ struct alignas(16) Gate {
 
 }  // namespace sticky::checked
 
-// Unless all names are known to be ours, a gate hands its record to sticky_route in gate.cpp.
+// STICKY_GATE_CODE: unless all names are known to be ours, a gate hands its record to sticky_route.
+// STICKY_SHORTCUT: a reader's gate first goes straight on to `next`, unless config::libc_detours
+// has libc_unknown or readers. A compiler would use the registers of further arguments for that.
+static_assert(static_cast<int>(sticky::config::Detour::libc_unknown) == 1 &&
+              static_cast<int>(sticky::config::Detour::readers) == 4);
+#define STICKY_DETOURS "_ZN6sticky6config12libc_detoursE"
+// clang-format off
 #if defined(__x86_64__)
+#define STICKY_LANDING_PAD "endbr64\n"
+#define STICKY_SHORTCUT(next) "testb $5, " STICKY_DETOURS "(%rip); jnz 3f; jmp *" next "(%rip); 3:\n"
 #define STICKY_GATE_CODE(own) \
-  "endbr64; cmpb $0, sticky_gates(%rip); jne " own "; lea 1f(%rip), %r11; jmp sticky_route\n"
+  "cmpb $0, sticky_gates(%rip); jne " own "; lea 1f(%rip), %r11; jmp sticky_route\n"
 #else
-#define STICKY_GATE_CODE(own)                                                        \
-  "hint #34; adrp x16, sticky_gates; add x16, x16, :lo12:sticky_gates\n" /* bti c */ \
-  "ldarb w16, [x16]; cbz w16, 2f; b " own                                            \
-  "\n"                                                                               \
+#define STICKY_LANDING_PAD "hint #34\n"  // bti c
+#define STICKY_LOAD_FLAGS(place) "adrp x16, " place "; add x16, x16, :lo12:" place "; ldarb w16, [x16]\n"
+#define STICKY_SHORTCUT(next) \
+  STICKY_LOAD_FLAGS(STICKY_DETOURS) "tbnz w16, #0, 3f; tbnz w16, #2, 3f\n" \
+  "adrp x16, " next "; ldr x16, [x16, :lo12:" next "]; br x16; 3:\n"
+#define STICKY_GATE_CODE(own) \
+  STICKY_LOAD_FLAGS("sticky_gates") "cbz w16, 2f; b " own "\n" \
   "2: adrp x17, 1f; add x17, x17, :lo12:1f; b sticky_route\n"
 #endif
 
 // Defines the function `label` as the gate of `name`. `next` is a symbol, or 1b for none.
-#define STICKY_GATE(label, name, next, ...)                                                        \
+#define STICKY_GATE(label, name, shortcut, next, ...)                                              \
   [[gnu::used]] constexpr CallName kName_##name __asm__("sticky_name_" #name){#name, __VA_ARGS__}; \
-  asm(".pushsection .text; .p2align 2; .globl " label "; .type " label ", %function\n" label       \
-      ": .cfi_startproc\n" STICKY_GATE_CODE("checked_" #name) ".cfi_endproc\n"                     \
-      ".size " label ", . - " label "; .popsection\n"                                              \
+  asm(".pushsection .text; .p2align 4; .globl " label "; .type " label ", %function\n"             \
+      label ": .cfi_startproc\n" STICKY_LANDING_PAD shortcut STICKY_GATE_CODE("checked_" #name)    \
+      ".cfi_endproc; .size " label ", . - " label "; .popsection\n"                                \
       ".pushsection sticky_gate_records, \"a\"; .p2align 4\n"                                      \
       "1: .long sticky_name_" #name " - 1b, checked_" #name " - 1b, " next " - 1b, 0\n"            \
       ".popsection");
+// clang-format on

@@ -74,8 +74,8 @@ STICKY_INLINE void fortify([[maybe_unused]] size_t needed, [[maybe_unused]] size
 // NOLINTEND(bugprone-macro-parentheses)
 
 // A call that we complete ourselves. Its body follows.
-#define STICKY_OWN(result, name, parameters)                    \
-  STICKY_GATE(#name, name, "1b", Completion::other_name, false) \
+#define STICKY_OWN(result, name, parameters)                        \
+  STICKY_GATE(#name, name, "", "1b", Completion::other_name, false) \
   STICKY_FUNCTION(result, name, parameters)
 
 // These end in an expression. There, `call` is the name, `libc` is next_NAME, and `capacity` is
@@ -88,9 +88,9 @@ STICKY_INLINE void fortify([[maybe_unused]] size_t needed, [[maybe_unused]] size
   }
 
 // A call that `libc` completes.
-#define STICKY_CHECKED_AS(label, result, name, parameters, ...)    \
-  STICKY_NEXT(result, name, parameters)                            \
-  STICKY_GATE(#name, name, "next_" #name, Completion::next, false) \
+#define STICKY_CHECKED_AS(label, result, name, parameters, ...)        \
+  STICKY_NEXT(result, name, parameters)                                \
+  STICKY_GATE(#name, name, "", "next_" #name, Completion::next, false) \
   STICKY_FUNCTION(result, name, parameters) STICKY_BODY(label, next_##name, __VA_ARGS__)
 #define STICKY_CHECKED(result, name, ...) STICKY_CHECKED_AS(#name, result, name, __VA_ARGS__)
 // The same with its __*_chk twin, which takes the capacity last and refuses one below `needed`.
@@ -118,11 +118,11 @@ STICKY_INLINE void fortify([[maybe_unused]] size_t needed, [[maybe_unused]] size
     STICKY_BODY(label, next_##list_name, __VA_ARGS__)                                            \
   }
 
-// A call that is made so often that its quick form, whose body follows, stands in front of the
-// gate. That goes on to gate_NAME where it cannot finish.
+// A call that compilers make on their own, so that its arguments are certain. Its quick form, whose
+// body follows, stands in front of the gate, and goes on to gate_NAME where it cannot finish.
 #define STICKY_QUICK(result, name, parameters, next, completion) \
   asm(".hidden gate_" #name);                                    \
-  STICKY_GATE("gate_" #name, name, next, completion, true)       \
+  STICKY_GATE("gate_" #name, name, "", next, completion, true)   \
   extern "C" STICKY_HIDDEN result gate_##name parameters;        \
   STICKY_EXPORT result quick_##name parameters __asm__(#name);   \
   result quick_##name parameters

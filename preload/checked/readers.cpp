@@ -10,11 +10,9 @@
 namespace sticky::checked {
 namespace {
 
-using config::Detour;
-
 // Before our constructor, the flag does not yet tell of `hardening`.
 STICKY_INLINE bool readers_are_checked() {
-  return config::has_libc_detour(Detour::readers) || config::options.strict();
+  return config::has_libc_detour(config::Detour::readers) || config::options.strict();
 }
 
 template <typename Char>
@@ -100,17 +98,12 @@ consteval Completion completion_of(std::string_view name) {
 
 // The statements at the end are the function's body while readers are checked.
 #define READER_WITH(libc_function, next, completion, result, name, parameters, arguments, ...) \
+  STICKY_GATE(#name, name, STICKY_SHORTCUT(#libc_function), next, completion, true)            \
   STICKY_FUNCTION(result, name, parameters) {                                                  \
     const auto& libc = libc_function;                                                          \
     const char* const call = #name;                                                            \
     if (!readers_are_checked()) return libc arguments;                                         \
     __VA_ARGS__;                                                                               \
-  }                                                                                            \
-  STICKY_QUICK(result, name, parameters, next, completion) {                                   \
-    if (STICKY_LIKELY(!config::has_libc_detour(Detour::libc_unknown, Detour::readers)))        \
-      return libc_function arguments;                                                          \
-    if (config::has_libc_detour(Detour::libc_unknown)) return gate_##name arguments;           \
-    return checked_##name arguments;                                                           \
   }
 #define CUSTOM(result, name, parameters, ...)                                             \
   STICKY_NEXT(result, name, parameters)                                                   \
