@@ -53,9 +53,10 @@ cold_code = [
   'heap/diagnose', 'heap/fork', 'heap/inspect',
   'isolate/rules', 'isolate/symbols', 'isolate/targets',
   'access/buffer_lock', 'access/debug_registers', 'access/pattern_pages', 'access/watch',
+  'access/decode_x86', 'access/tag_regions', 'access/trap_x86', 'compiled/chunk',
   'runtime/at_exit', 'runtime/fork', 'runtime/mode', 'runtime/profile_file', 'runtime/startup',
   'compiled/features', 'compiled/globals', 'signals',
-  'checked/buffers', 'glibc/withdraw',
+  'checked/buffers', 'checked/descriptors', 'glibc/withdraw',
   'jemalloc/controls', 'jemalloc/figures', 'jemalloc/stats_print',
 ]
 cold_args = library_args + (get_option('optimization') in ['2', '3'] ? ['-Os'] : [])
