@@ -148,7 +148,9 @@ heap::Isolation isolation() {
   // An access up to this far from an object is still nearer to it than to any other. A policy
   // stops whatever triage can see, so both have it.
   shape.gap = 64 * kKiB;
-  shape.quarantine_bytes = guards_all ? 32 * kGiB : 128 * kMiB;
+  // A place that comes back from the quarantine takes fewer system calls than a new one. That
+  // matters to a whole test suite, but not to the one input of a triage.
+  shape.quarantine_bytes = places_every_object() ? 32 * kGiB : guards_all ? 4 * kGiB : 128 * kMiB;
   if (guards_all) shape.quarantine_length = SIZE_MAX;
   shape.packed = guards_all && address_space >= 64 * kGiB;
   return shape;

@@ -63,7 +63,7 @@ def test_a_leak_is_shown_with_its_line(check, faulty):
     assert (result.status, kinds(result)) == (REPORTED, ["memory-leak"]), result
     assert line_of("lose") in result.stderr
     assert re.search(r"no bugs and 1 leak \((4900|5000) bytes in (49|50) objects\)", result.stderr)
-    check("-o", "leaks=0", faulty, "leak").check()
+    assert "found no bugs in" in check("-o", "leaks=0", faulty, "leak").check().stderr
 
 
 def test_without_a_report_the_status_is_the_programs_own(check, faulty):

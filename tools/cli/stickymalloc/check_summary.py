@@ -1,16 +1,18 @@
 """The last words of `check`: what was found, and what could not be seen."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from stickymalloc.check_findings import Findings
 from stickymalloc.commands.report import identity, some_of
 from stickymalloc.triage_census import Census
 from stickymalloc.triage_run import ending_of
 
+OFF = ("0", "false", "no", "off")
 
-def count(number: int, thing: str, plural: str = "s") -> str:
-    return f"{number or 'no'} {thing}{plural * (number != 1)}"
+
+def count(number: int, thing: str) -> str:
+    return f"{number or 'no'} {thing}{'s' * (number != 1)}"
 
 
 def bugs_in(findings: Findings) -> str:
@@ -27,7 +29,9 @@ def leaks_in(findings: Findings) -> str:
     return count(sites, "leak") + f" ({size} in {objects})" * bool(leaks)
 
 
-def summary(findings: Findings, census: Census, status: int, *, at_front: bool) -> Iterator[str]:
+def summary(
+    findings: Findings, census: Census, status: int, options: Mapping[str, str]
+) -> Iterator[str]:
     if census.processes == 0:
         yield (
             "warning: nothing was checked: the library did not start in the program, or has "
@@ -35,10 +39,8 @@ def summary(findings: Findings, census: Census, status: int, *, at_front: bool) 
         )
         return
     processes = count(census.processes, "program run")
-    yield (
-        f"check found {bugs_in(findings)} and {leaks_in(findings)} in {processes}. "
-        f"The program {ending_of(status)}"
-    )
+    leaks = "" if options["leaks"].strip().lower() in OFF else f" and {leaks_in(findings)}"
+    yield f"check found {bugs_in(findings)}{leaks} in {processes}. The program {ending_of(status)}"
     if findings.lost:
         yield (
             f"warning: {count(findings.lost, 'further report')} could not be saved, as in a "
@@ -53,7 +55,7 @@ def summary(findings: Findings, census: Census, status: int, *, at_front: bool) 
         yield f"not counted: leaks in the system's own {some_of(programs)}; check each by itself"
     near_end = (
         "reads past an object's end (those need sample_side=rear)"
-        if at_front
+        if options.get("sample_side", "").strip().lower() == "front"
         else "reads in an object's padding (up to 15 bytes past its end), reads before its start "
         "(-o sample_side=front finds those)"
     )

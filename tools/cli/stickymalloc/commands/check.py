@@ -49,11 +49,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     run.configure(parser)
 
 
-def value_of(key: str, settings: list[str]) -> str:
-    """The last one that is given, or none."""
+def options_in(settings: list[str]) -> dict[str, str]:
+    """The last value that each is given."""
     pairs = (part.partition("=") for text in settings for part in launch.split_options(text))
-    values = [value for name, _, value in pairs if name.strip().lower() == key]
-    return values[-1].replace("\\:", ":") if values else ""
+    return {key.strip().lower(): value.replace("\\:", ":") for key, _, value in pairs}
 
 
 def become_program(args: argparse.Namespace) -> NoReturn:
@@ -98,7 +97,7 @@ def die_by(number: int) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     launch.find_program(launch.program_of(args)[0])
-    kept = value_of("report_dir", args.settings)
+    kept = options_in(args.settings).get("report_dir")
     if kept and not (os.path.isdir(kept) and os.access(kept, os.W_OK | os.X_OK)):
         raise CommandError(f"report_dir={kept}: it is not a folder that can be written", 2)
     for name, value in NO_POOLS.items():
@@ -112,8 +111,8 @@ def execute(args: argparse.Namespace) -> int:
         census = triage_census.load(folder, with_sites=False)
         findings.show_the_rest(census)
 
-    side = value_of("sample_side", [os.environ.get(launch.OPTIONS, ""), *args.settings])
-    for line in summary(findings, census, status, at_front=side.strip().lower() == "front"):
+    options = options_in([os.environ.get(launch.OPTIONS, ""), *args.settings])
+    for line in summary(findings, census, status, options):
         say(line)
     if findings.has_any():
         return REPORTED
