@@ -19,7 +19,9 @@ heap::Request request_of(size_t size, int flags) {
           .zeroed = (flags & kZeroBit) != 0};
 }
 
-void* allocate_with_flags(size_t size, int flags) { return front::allocate(request_of(size, flags)); }
+void* allocate_with_flags(size_t size, int flags) {
+  return front::allocate(request_of(size, flags));
+}
 
 void* reallocate_with_flags(void* block, size_t size, int flags) {
   const heap::Request request = request_of(size, flags);

@@ -144,11 +144,11 @@ STICKY_DEFINE(void, free_aligned_sized, void* pointer, size_t /*alignment*/, siz
 #ifdef STICKY_LIBC_GLIBC
 // __libc_malloc and its kin, which programs call to get past a malloc of their own. So each goes on
 // to our function, under an alias that no other definition can replace.
-#define STICKY_SECOND_NAME(result, name, arguments, ...)                              \
+#define STICKY_SECOND_NAME(result, name, arguments, ...)                                 \
   extern "C" STICKY_HIDDEN result own_##name(__VA_ARGS__) __attribute__((alias(#name))); \
-  STICKY_DEFINE(result, __libc_##name, __VA_ARGS__) {                                 \
-    auto* const other = Next("__libc_" #name).in_other_heap<result(__VA_ARGS__)>();   \
-    return other != nullptr ? other arguments : own_##name arguments;                 \
+  STICKY_DEFINE(result, __libc_##name, __VA_ARGS__) {                                    \
+    auto* const other = Next("__libc_" #name).in_other_heap<result(__VA_ARGS__)>();      \
+    return other != nullptr ? other arguments : own_##name arguments;                    \
   }
 
 // NOLINTBEGIN(bugprone-reserved-identifier)

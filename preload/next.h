@@ -24,8 +24,9 @@ class Next {
     while (kNames[index_] != name) index_++;
   }
 
-  // Null if there is none, or if the loader has yet to relocate this library. Some of these calls are made in signal handlers and after vfork, so the
-  // search, which may need the loader's lock, is made in advance.
+  // Null if there is none, or if the loader has yet to relocate this library. Some of these calls
+  // are made in signal handlers and after vfork, so the search, which may need the loader's lock,
+  // is made in advance.
   template <typename Function>
   [[nodiscard]] Function* as() const {
     return reinterpret_cast<Function*>(load_acquire(table_.filled) ? table_.functions[index_]

@@ -51,7 +51,8 @@ long plain_result(long result) { return os::failed(result) ? -1 : result; }
 
 STICKY_DEFINE(int, prctl, int option, long a, long b, long c, long d) {
   auto* const next = Next("prctl").as<int(int, ...)>();
-  if (next == nullptr) return static_cast<int>(plain_result(os::sys(SYS_prctl, option, a, b, c, d)));
+  if (next == nullptr)
+    return static_cast<int>(plain_result(os::sys(SYS_prctl, option, a, b, c, d)));
   if (prctl_confines(option, a, b)) return confine(false, next, option, a, b, c, d);
   return next(option, a, b, c, d);
 }

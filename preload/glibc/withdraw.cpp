@@ -1,6 +1,6 @@
-// A library may have a getline, a daemon or an operator new of its own, which need not even take the
-// arguments of ours, and a sanitizer has to see the calls that it wraps. Where ours would hide such
-// a definition, the name is withdrawn: the process is bound as if we had never exported it.
+// A library may have a getline, a daemon or an operator new of its own, which need not even take
+// the arguments of ours, and a sanitizer has to see the calls that it wraps. Where ours would hide
+// such a definition, the name is withdrawn: the process is bound as if we had never exported it.
 //
 // That has to be over before any constructor runs, so it is done by the resolver of an indirect
 // function, which the loader calls while it relocates this library. By then it has bound the

@@ -10,7 +10,8 @@ namespace {
 
 const Elf64_Dyn* dynamic_section(const dl_phdr_info& info) {
   for (const Elf64_Phdr& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
-    if (segment.p_type == PT_DYNAMIC) return pointer_to<Elf64_Dyn>(info.dlpi_addr + segment.p_vaddr);
+    if (segment.p_type == PT_DYNAMIC)
+      return pointer_to<Elf64_Dyn>(info.dlpi_addr + segment.p_vaddr);
   }
   return nullptr;
 }
@@ -33,7 +34,8 @@ bool LoadedFile::is_allocator() const {
 
 bool LoadedFile::is_preload() const {
   return !any_file([this](const LoadedFile& user) {
-    for (const Elf64_Dyn* each = user.dynamic(); each != nullptr && each->d_tag != DT_NULL; each++) {
+    for (const Elf64_Dyn* each = user.dynamic(); each != nullptr && each->d_tag != DT_NULL;
+         each++) {
       if (each->d_tag != DT_NEEDED) continue;
       const char* const needed = user.table<char>(DT_STRTAB) + each->d_un.d_val;
       if (same_name(without_folder(needed), without_folder(path()))) return true;

@@ -1,5 +1,6 @@
 // Dynamic symbol tables, read where the loader mapped them. Unlike dlsym this takes no lock, calls
-// nothing of libc's and leaves dlerror alone, so it works in a signal handler and inside the loader.
+// nothing of libc's and leaves dlerror alone, so it works in a signal handler and inside the
+// loader.
 #pragma once
 
 #include <link.h>

@@ -1,5 +1,6 @@
 // The other allocator. It serves all that is not isolated in mode=targeted, where our own heap
-// serves until it is found. It serves everything in mode=off, and where the heap must be left to it.
+// serves until it is found. It serves everything in mode=off, and where the heap must be left to
+// it.
 #pragma once
 
 #include <bit>

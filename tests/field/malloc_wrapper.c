@@ -1,5 +1,6 @@
 /* A malloc that passes each call on, as a profiler's does, and counts the live blocks. With SECOND
- * it uses glibc's second names and not dlsym. With HEADER it puts that many bytes before a block. */
+ * it uses glibc's second names and not dlsym. With HEADER it puts that many bytes before a block.
+ */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stddef.h>

@@ -143,7 +143,8 @@ def test_an_allocator_keeps_the_heap_if_its_own_names_are_used(native, library, 
 
 
 @pytest.mark.parametrize(
-    ("library", "name"), [("libmimalloc.so.2", "mi_version"), ("libtcmalloc_minimal.so.4", "tc_version")]
+    ("library", "name"),
+    [("libmimalloc.so.2", "mi_version"), ("libtcmalloc_minimal.so.4", "tc_version")],
 )
 def test_but_not_for_a_name_that_handles_no_block(native, library, name):
     flags = [f"-Wl,--no-as-needed,-u,{name}", f"-l:{library}"]

@@ -16,7 +16,9 @@ SHARED = ("-shared", "-fPIC")
 @pytest.mark.parametrize("place", ["preload", "program"])
 @pytest.mark.parametrize("kind", ["-DNEXT_ONLY", "-DSECOND", "-DHEADER=16"])
 def test_the_heap_is_protected_behind_a_wrapper(native: Target, place: str, kind: str) -> None:
-    wrapper = native.compile(HERE / "malloc_wrapper.c", kind, *(SHARED if place == "preload" else ["-c"]))
+    wrapper = native.compile(
+        HERE / "malloc_wrapper.c", kind, *(SHARED if place == "preload" else ["-c"])
+    )
     linked = [wrapper, "-rdynamic"] if place == "program" else []
     program = native.compile(HERE / "wrapped.cpp", "-w", *linked)
     env = {} if linked else {"LD_PRELOAD": f"{wrapper}:{native.library}"}

@@ -25,7 +25,12 @@ def run_sanitized(native, flags, *arguments, source=PROGRAM):
 
 @pytest.mark.parametrize(
     "flags",
-    ["-fsanitize=thread", "-fsanitize=leak", "-fsanitize=address", "-fsanitize=address -static-libasan"],
+    [
+        "-fsanitize=thread",
+        "-fsanitize=leak",
+        "-fsanitize=address",
+        "-fsanitize=address -static-libasan",
+    ],
 )
 def test_a_sanitizer_keeps_the_heap(native, flags):
     assert "the heap is not protected" in run_sanitized(native, flags).check().stderr

@@ -50,7 +50,9 @@ def test_ctypes_can_free_what_libc_allocated(native: Target) -> None:
     assert native.run("/usr/bin/python3", "-c", script).assert_clean().stdout == "77\n"
 
 
-@pytest.mark.parametrize("way", ["handle", "next", "version", "namespace", "threads", "sandboxed", "forked"])
+@pytest.mark.parametrize(
+    "way", ["handle", "next", "version", "namespace", "threads", "sandboxed", "forked"]
+)
 def test_the_table_is_rewritten_at_the_first_lookup(any_glibc: Target, way: str) -> None:
     program = any_glibc.compile(HERE / "deepbind_lookup.c", "-fPIE", "-pie")
     before, after = map(int, any_glibc.run(program, way).assert_clean().stdout.split())
