@@ -78,7 +78,8 @@ int main(int argc, char** argv) {
   use_everything();
   use_libcs_names();
   char* volatile small = malloc(13);
-  char* volatile large = malloc(1 << 20);
+  /* A smaller size might be busy by now, and then stays open. */
+  char* volatile large = malloc(40 << 20);
   const char* const mistake = argc > 1 ? argv[1] : "";
   if (strcmp(mistake, "heap-overflow") == 0) small[13] = 0;
   if (strcmp(mistake, "double-free") == 0) free(small);
