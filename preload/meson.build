@@ -1,5 +1,5 @@
 # Each folder adds its files, and the names that they export.
-preload_sources = files('api.cpp', 'cxx_runtime.cpp', 'fork.cpp', 'front.cpp')
+preload_sources = files('api.cpp', 'cxx_runtime.cpp', 'fork.cpp', 'front.cpp', 'leaks.cpp')
 preload_sources += files('malloc.cpp', 'new.cpp', 'next.cpp', 'pages.cpp', 'sandbox.cpp')
 exported_symbols = [
   'sticky_version', 'sticky_mode', 'sticky_remaining',
@@ -9,6 +9,7 @@ exported_symbols = [
   '_Znwm*', '_Znam*', '_ZdlPv*', '_ZdaPv*',
   'fork', '_Fork', 'daemon', 'forkpty', '__register_atfork', 'prctl', 'syscall',
   'madvise', 'mlock', 'mlockall', 'mmap', 'mmap64', 'mprotect',
+  '__lsan_ignore_object', '__lsan_disable', '__lsan_enable',
 ]
 if libc != 'bionic'
   preload_sources += files('malloc_tuning.cpp')

@@ -95,15 +95,19 @@ bool section_matches(std::string_view pattern, std::string_view executable) {
   if (pattern.find('/') == std::string_view::npos) {
     executable.remove_prefix(executable.rfind('/') + 1);
   }
+  return wildcard_matches(pattern, executable);
+}
+
+bool wildcard_matches(std::string_view pattern, std::string_view text) {
   // On a mismatch the last star takes one more letter. Earlier stars never need to.
   size_t after_star = 0;
   size_t star_end = 0;
   size_t next = 0;
-  for (size_t at = 0; at < executable.size();) {
+  for (size_t at = 0; at < text.size();) {
     if (next < pattern.size() && pattern[next] == '*') {
       after_star = ++next;
       star_end = at;
-    } else if (next < pattern.size() && pattern[next] == executable[at]) {
+    } else if (next < pattern.size() && pattern[next] == text[at]) {
       next++;
       at++;
     } else if (after_star != 0) {

@@ -18,5 +18,7 @@ void apply_config(std::span<char> text, const char* path, const char* executable
 
 // A pattern with a slash is for the whole path, and any other for its last part.
 bool section_matches(std::string_view pattern, std::string_view executable);
+// A star stands for any letters.
+bool wildcard_matches(std::string_view pattern, std::string_view text);
 
 }  // namespace sticky::config

@@ -23,12 +23,13 @@ bool lock_soon(Lock& lock) {
   return true;
 }
 
-constexpr size_t kLockCount = kArenaCount + 3;
+constexpr size_t kLockCount = kArenaCount + 4;
 
 // In their order. The lock of a thread's own cache is not needed: a child never uses another's.
 Lock& nth_lock(size_t n) {
-  if (n < 2) return n == 0 ? registry().lock : registry().shared_turn;
-  return n - 2 < kArenaCount ? slabs().arenas[n - 2].lock : pages().lock;
+  Lock* const first[] = {&pages().sweep_lock, &registry().lock, &registry().shared_turn};
+  if (n < 3) return *first[n];
+  return n - 3 < kArenaCount ? slabs().arenas[n - 3].lock : pages().lock;
 }
 
 void unlock_first(size_t count) {

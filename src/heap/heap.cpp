@@ -60,14 +60,14 @@ void* try_allocate(const Request& request) {
   const size_t size_class = class_for(request);
   if (size_class == kClassCount) {
     void* const object = allocate_fenced(request);
-    if (object != nullptr) catch_up();
+    if (object != nullptr) catch_up(true);
     return object;
   }
   void* const object = core.take(
       *UsedCache(), bin_of(lane_for(request.domain, request.caller), size_class), request.size);
   if (object != nullptr && roots.settings.keep_history) {
     const auto& slab = static_cast<Slab&>(*span_at(address_of(object)));
-    slab.histories[index_in(slab, address_of(object))] = {request.stack, 0, request.origin};
+    slab.histories[index_in(slab, address_of(object))] = {request.stack, 0, request.origin, request.exempt};
   }
   return object;
 }
@@ -76,7 +76,7 @@ void* try_allocate(const Request& request) {
 template <typename Attempt>
 void* with_sacrifices(size_t bytes, Attempt attempt) {
   void* object = attempt();
-  for (const Sacrifice sacrifice : {Sacrifice::spare_memory, Sacrifice::protections}) {
+  for (const Sacrifice sacrifice : {Sacrifice::spare_memory, Sacrifice::protections, Sacrifice::sweep}) {
     if (object == nullptr && make_room(bytes, sacrifice)) object = attempt();
   }
   return object;
@@ -107,6 +107,7 @@ auto dispatch(const Object& object, OnSlab on_slab, OnFenced on_fenced) {
 
 void pin_by(const Object& object, int count) {
   Span& span = *span_at(object.start);
+  note_alteration(object.start, 1, false);
   const os::Locked locked(pages().lock);
   if (span.kind == SpanKind::slab) add_pins(static_cast<Slab&>(span), count);
 }
@@ -139,10 +140,11 @@ bool start(const Settings& settings) {
           settings.single_threaded != nullptr ? settings.single_threaded : &kNotKnown,
   };
   choose_backings();
+  roots.retires_slots = settings.strict || settings.sweep;
   roots.redzone = redzone_for(kOrdinaryDomain);
   for (const Ground ground : {Ground::joined, backing().traits.ground})
     commons(ground).configure(Addresses::Purpose::commons, ground);
-  if (!backing().start() || !start_arenas() || !start_registry()) return false;
+  if (!backing().start() || !start_arenas() || !start_registry() || !start_sweep()) return false;
   static_cast<Core&>(core) = fastest_core();
   return true;
 }
@@ -168,7 +170,7 @@ void release(const Object& object, report::StackId stack) {
         release_fenced(fenced, object, stack);
         tick();
       });
-  catch_up();
+  catch_up(false);
 }
 
 bool resize(const Object& object, const Request& request) {
@@ -181,7 +183,7 @@ bool resize(const Object& object, const Request& request) {
                          [&] { return core.resize(slab, object.start, size); });
       },
       [&](Fenced& fenced) { return resize_fenced(fenced, object, request); });
-  catch_up();
+  catch_up(true);
   return resized;
 }
 
@@ -212,14 +214,19 @@ void pin(const Object& object) { pin_by(object, 1); }
 
 void unpin(const Object& object) { pin_by(object, -1); }
 
-// mlock takes any address, but no call reaches from one object into another.
+// No call reaches from one object into another, so one span is all that there is to mark.
 void note_alteration(uintptr_t start, size_t size, bool replaced) {
   Span* const span = size != 0 ? span_at(start) : nullptr;
-  if (span == nullptr || span->kind != SpanKind::fenced || is_claim(*span, tag::untagged(start)))
+  if (span == nullptr || (span->kind != SpanKind::fenced && span->kind != SpanKind::slab) ||
+      is_claim(*span, tag::untagged(start))) {
     return;
-  Alteration& alteration = static_cast<Fenced&>(*span).alteration;
-  store_relaxed(alteration, std::max(load_relaxed(alteration),
-                                     replaced ? Alteration::replaced : Alteration::advised));
+  }
+  const Alteration before = load_relaxed(span->alteration);
+  store_relaxed(span->alteration,
+                std::max(before, replaced ? Alteration::replaced : Alteration::advised));
+  // A sweep may be reading the span in the belief that it is plain, and holds this lock if so.
+  if (before == Alteration::none && roots.settings.sweep && !Lock::is_inside())
+    const os::Locked locked(pages().lock);
 }
 
 bool is_interrupted() { return Lock::is_inside(); }

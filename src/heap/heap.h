@@ -2,6 +2,8 @@
 // the entry points of malloc and free.
 #pragma once
 
+#include <span>
+
 #include "heap/object.h"
 #include "tag/plan.h"
 
@@ -24,6 +26,10 @@ struct Settings {
   bool strict;
   const char* single_threaded = nullptr;  // libc's flag, if it has one
   Isolation isolation{};
+  bool sweep = false;
+  bool leaks = false;  // needs keep_history
+
+  [[nodiscard]] bool scans() const { return sweep || leaks; }
 };
 
 // Once, after the carrier is chosen. False if there is no memory for it.
@@ -70,7 +76,7 @@ void keep_memory(bool keep);
 // Large objects of this size or more are unmapped at every free.
 void limit_busy_sizes(size_t size);
 // Before the program gives advice on a range, protects it or locks it; or, with `replaced`, maps
-// something over it. Lock-free.
+// something over it. Async-signal-safe.
 void note_alteration(uintptr_t start, size_t size, bool replaced);
 // Whether the calling thread has been interrupted inside the heap, which it then must not call.
 bool is_interrupted();
@@ -91,10 +97,27 @@ struct Statistics {
   size_t mapped_bytes;    // address space
   size_t metadata_bytes;  // the heap's own
   size_t purged_bytes;    // returned to the system so far
+  size_t sweeps;
+  uint64_t sweep_ms;
+  size_t waiting_bytes;   // freed, and not yet released by a sweep
+  size_t retained_bytes;  // the part of those that the last one found pointed at
 };
 Statistics statistics();
 // Whether little is left of Isolation::most_objects, or of the means to make guard pages.
 bool guard_pages_are_scarce();
+
+// A live object that no root leads to. It is `indirect` if another such points at it.
+struct Lost {
+  uintptr_t address;
+  size_t size;
+  report::StackId stack;
+  bool indirect;
+};
+// Of the calling thread's stack, only the part from `stack` up counts. Returns null, or why some
+// roots cannot be read.
+const char* find_leaks(uintptr_t stack, std::span<Lost>& lost);
+// Makes an object a root.
+void exempt_from_leaks(uintptr_t pointer);
 
 // Checks every structure, and returns the first broken rule or null. Other threads may run.
 const char* validate();

@@ -113,6 +113,8 @@ Statistics statistics() {
     const os::Locked locked(arena.lock);
     total.objects += arena.slots_out;
     total.allocated_bytes += arena.bytes_out;
+    unused += arena.slots_waiting;
+    unused_bytes += arena.bytes_waiting;
     for (const Quarantine& queue : arena.quarantines) {
       unused += queue.count;
       unused_bytes += queue.bytes + (8 * queue.count);
@@ -125,6 +127,7 @@ Statistics statistics() {
   total.active_bytes = pages().spare.slab_bytes_in_use;
   total.spare_bytes = pages().spare.bytes();
   fenced_pool().add_statistics(total);
+  if (roots.settings.sweep) add_sweep_statistics(total);
   total.mapped_bytes = load_relaxed(pages().mapped_bytes);
   total.metadata_bytes = pages().metadata.bytes();
   total.purged_bytes = load_relaxed(pages().purged_bytes);

@@ -1,5 +1,5 @@
 // Where the heap's state is. Each folder keeps its own in metadata memory, and the root that leads
-// there is read-only. Locks are taken in this order: the registry, the shared cache's turn, one
+// there is read-only. Locks are taken in this order: the sweep, the registry, the shared cache's turn, one
 // cache, one arena, pages.
 #pragma once
 
@@ -16,6 +16,7 @@ struct Pages;
 struct Slabs;
 class FencedPool;
 struct Registry;
+struct Sweep;
 
 struct HeapRoots {
   const Backing* backing;          // of slabs and large objects
@@ -24,6 +25,8 @@ struct HeapRoots {
   Slabs* slabs;
   FencedPool* fenced;
   Registry* registry;
+  Sweep* sweep;
+  bool retires_slots;  // a freed slot must wait for more than its bin: under `strict` or a sweep
   Settings settings;
   size_t redzone;     // the least slack of any slot's object
   size_t partitions;  // of the ordinary domain, by caller

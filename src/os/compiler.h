@@ -18,6 +18,8 @@
 #else
 #define STICKY_SIGNAL_HANDLER
 #endif
+// For code that reads what other threads are changing, and says why that does no harm.
+#define STICKY_RACY __attribute__((no_sanitize("thread")))
 #define STICKY_LIKELY(condition) __builtin_expect(static_cast<bool>(condition), 1)
 #define STICKY_UNLIKELY(condition) __builtin_expect(static_cast<bool>(condition), 0)
 #define STICKY_CALLER() reinterpret_cast<uintptr_t>(__builtin_return_address(0))

@@ -6,6 +6,7 @@ core_sources += files(
   'loaded_file.cpp',
   'lock.cpp',
   'memory.cpp',
+  'other_threads.cpp',
   'other_malloc.cpp',
   'process.cpp',
   'random.cpp',

@@ -11,6 +11,7 @@
 #include "report/emergency.h"
 #include "report/stack_depot.h"
 #include "runtime/base_heap.h"
+#include "runtime/leaks.h"
 #include "runtime/profile.h"
 #include "runtime/routes.h"
 #include "runtime/startup.h"
@@ -63,6 +64,7 @@ void* or_enomem(void* block) {
 
 void note_site(heap::Request& request, Site site) {
   request.caller = site.caller;
+  request.exempt = leak_checks_disabled > 0;
   if (options.track) request.stack = report::capture_stack();
 }
 

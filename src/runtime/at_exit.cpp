@@ -2,6 +2,7 @@
 
 #include "config/options.h"
 #include "runtime/base_heap.h"
+#include "runtime/leaks.h"
 #include "runtime/profile.h"
 #include "tag/mte.h"
 
@@ -20,6 +21,10 @@ void print_statistics(void* /*unused*/) {
        << " spare_bytes=" << total.spare_bytes << " purged_bytes=" << total.purged_bytes
        << " mapped_bytes=" << total.mapped_bytes << " metadata_bytes=" << total.metadata_bytes
        << " tag_stores=" << tag::mte::granules_tagged();
+  if (config::options.sweep) {
+    line << " sweeps=" << total.sweeps << " sweep_ms=" << total.sweep_ms
+         << " waiting_bytes=" << total.waiting_bytes << " retained_bytes=" << total.retained_bytes;
+  }
   os::say(line.view());
 }
 
@@ -28,6 +33,8 @@ void print_statistics(void* /*unused*/) {
 void register_exit_work() {
   if (profile::is_on()) __cxa_atexit([](void*) { profile::write("exit"); }, nullptr, nullptr);
   if (config::options.stats) __cxa_atexit(print_statistics, nullptr, nullptr);
+  if (config::options.leaks && !leaves_heap())
+    __cxa_atexit([](void*) { report_leaks(); }, nullptr, nullptr);
   if (config::options.exit_check)
     __cxa_atexit([](void*) { heap::check_everything(); }, nullptr, nullptr);
 }

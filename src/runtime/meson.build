@@ -4,6 +4,7 @@ core_sources += files(
   'at_exit.cpp',
   'base_heap.cpp',
   'fork.cpp',
+  'leaks.cpp',
   'mode.cpp',
   'profile.cpp',
   'profile_file.cpp',

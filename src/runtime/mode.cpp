@@ -113,6 +113,8 @@ heap::Settings enter_mode(CompiledFeatures compiled, size_t own_tag_sites) {
   settings.keep_history = options.track || options.allocator_mismatch;
   settings.for_bounds = compiled.bounds && own_heap;
   settings.strict = options.strict();
+  settings.sweep = options.sweep && options.mode != Mode::off;
+  settings.leaks = options.leaks;
   settings.single_threaded = static_cast<const char*>(os::libc_symbol("__libc_single_threaded"));
   settings.isolation = isolate::isolation();
   os::allow_huge_pages(options.huge_pages);
@@ -130,6 +132,7 @@ void announce_mode() {
   os::Text<> line;
   line << "version " STICKY_VERSION ", mode=" << config::name_of(options.mode);
   if (options.strict()) line << ", hardening=strict";
+  if (options.sweep) line << ", sweep=1";
   if (tag::roots.carrier != tag::Carrier::redzone) {
     line << ", neighbours=" << options.neighbours << ", "
          << heap::plan_of(heap::kOrdinaryDomain).generations()

@@ -56,12 +56,12 @@ bool BusySizes::was_filled_with_zeroes(size_t size) {
 
 void BusySizes::add(Fenced& block) {
   block.freed_as = frees_;
-  sizes_[index_of(block.open.size)].resting.push_back(block);
+  if (block.unswept == 0) offer(block);
   pages().spare.add(block, block.open.size);
 }
 
 void BusySizes::remove(Fenced& block) {
-  sizes_[index_of(block.open.size)].resting.remove(block);
+  if (block.unswept == 0) sizes_[index_of(block.open.size)].resting.remove(block);
   pages().spare.remove(block, block.open.size);
 }
 

@@ -18,7 +18,9 @@ class BusySizes {
   // For a block of a busy size that reads as zero: whether it is likely to have been written.
   bool was_filled_with_zeroes(size_t size);
 
+  // A block that waits for a sweep is spare at once, and on offer only afterwards.
   void add(Fenced& block);
+  void offer(Fenced& block) { sizes_[index_of(block.open.size)].resting.push_back(block); }
   void remove(Fenced& block);
   // A resting block for a request, or null.
   [[nodiscard]] Fenced* find(const Request& request) const;

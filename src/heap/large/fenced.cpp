@@ -46,7 +46,7 @@ void place(Fenced& object, const Request& request, uintptr_t start) {
   object.pad = align_up(request.pad, request.alignment);
   object.first = start + object.pad;
   store_relaxed(object.size, request.size);
-  object.history = {request.stack, 0, request.origin};
+  object.history = {request.stack, 0, request.origin, request.exempt};
   object.variable = request.use != Use::large ? request.variable : nullptr;
   object.at_front = request.at_front;
   object.logged = 0;
@@ -234,6 +234,7 @@ void release_fenced(Fenced& object, const Object& found, report::StackId stack) 
   zero_written_pages(in_view(object, block.base), block.size);
   const os::Locked locked(pages().lock);
   rest_plot(object);
+  fenced_pool().await_sweep(object, object.open.size);
   step(object, Life::dying, Life::resting);
   fenced_pool().busy.add(object);
 }
@@ -246,7 +247,7 @@ void purge_fenced(Fenced& object) {
   close_plot(object);
   add_relaxed(pages().purged_bytes, bytes);
   pages().spare.note_purged(fenced_pool().busy.purged(bytes), bytes);
-  fenced_pool().give(object);
+  fenced_pool().give(object, true);
 }
 
 bool resize_fenced(Fenced& object, const Object& found, const Request& request) {

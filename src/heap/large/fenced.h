@@ -3,7 +3,7 @@
 //                    .-> resizing -.      .-> resting --(malloc)--> vacant
 //      vacant --> live <-----------'      |      | purged
 //        ^           '----> dying --------+------v
-//        '------------------------------------ waiting
+//        '------------------- held <-------- waiting
 //
 // `life` is the whole state. Whoever moves it to `resizing` or `dying` owns the object until the
 // next step, so of two calls that race one is always stopped. What holds in each state:
@@ -12,6 +12,7 @@
 //   dying            no pointer to it is valid any more; it is in no list
 //   resting          the plot is open and zero; it is among the busy blocks and the spare memory
 //   waiting          it is in quarantine; the plot is closed, unless the object is tolerated
+//   held             its quarantine is over and its plot closed, but a sweep has yet to release it
 //   vacant           the plot is closed and bound to its size class, or malloc is about to use it
 #pragma once
 

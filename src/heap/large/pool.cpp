@@ -1,5 +1,7 @@
 #include "heap/large/pool.h"
 
+#include <utility>
+
 #include "heap/large/fenced.h"
 #include "heap/map/span_map.h"
 #include "heap/pages/pages.h"
@@ -125,6 +127,7 @@ void FencedPool::dissolve(Fenced& object) {
   const bool reusable = clear_plot(object);
   const Extent extent = object.extent;
   const Ground ground = object.ground;
+  if (cursor == &object) cursor = AllSpans<Fenced>::after(object);
   all_.remove(object);
   set_map(extent.base, extent.size, ground == Ground::apart ? nullptr : vacant_span());
   pages().metadata.delete_span(object);
@@ -141,22 +144,36 @@ void FencedPool::retire(Fenced& object) {
 
 void FencedPool::leave_quarantine(Fenced& object) {
   Group& group = group_of(object.use);
-  step(object, Life::waiting, Life::vacant);
+  step(object, Life::waiting, object.unswept != 0 ? Life::held : Life::vacant);
   group.quarantine.remove(object);
   group.waiting--;
   group.waiting_bytes -= object.extent.size;
   if (object.use == Use::tolerated) close_plot(object);
+  if (object.unswept == 0) retire(object);
+}
+
+void FencedPool::await_sweep(Fenced& object, size_t bytes) {
+  if (roots.settings.sweep) pages().count_waiting(object.unswept = bytes);
+}
+
+void FencedPool::note_swept(Fenced& object) {
+  add_relaxed(pages().waiting_bytes, -std::exchange(object.unswept, 0));
+  if (object.life == Life::resting) busy.offer(object);
+  if (object.life != Life::held) return;
+  step(object, Life::held, Life::vacant);
   retire(object);
 }
 
-void FencedPool::give(Fenced& object) {
+// A closed plot has no pages, and costs only its part of the map and of the page tables.
+void FencedPool::give(Fenced& object, bool was_resting) {
   Group& group = group_of(object.use);
+  const bool has_pages = is_from_reserve(object.use) && object.ground != Ground::apart;
+  if (!was_resting) await_sweep(object, object.extent.size / (has_pages ? 1 : 16));
   step(object, Life::dying, Life::waiting);
   group.quarantine.push_back(object);
   group.waiting++;
   group.waiting_bytes += object.extent.size;
-  if (is_from_reserve(object.use) && object.ground != Ground::apart)
-    return leave_quarantine(object);
+  if (has_pages) return leave_quarantine(object);
   const Limits limits = quarantine_for(object.use);
   while (group.waiting > (group.waiting_bytes > limits.bytes ? kFewestWaiting : limits.length)) {
     Fenced* leaving = group.quarantine.front();

@@ -19,15 +19,23 @@ class FencedPool {
   // A vacant object whose plot has `bytes` open and zero, and `room` behind them; or null.
   Fenced* take(const Request& request, size_t bytes, size_t room);
   // Takes a dying object, whose plot is closed unless it is tolerated.
-  void give(Fenced& object);
+  void give(Fenced& object, bool was_resting = false);
   // Takes a vacant object whose plot is closed.
   void retire(Fenced& object);
   // For want of memory: ends the quarantine of the plots that hold any, and unbinds them.
   void give_up_addresses();
 
+  // Makes a freed object wait for a sweep, if there is one, among whose bytes it counts as so many.
+  static void await_sweep(Fenced& object, size_t bytes);
+  // Nothing points at it.
+  void note_swept(Fenced& object);
+
   // Counts objects and their bytes as they come and go. Needs no lock.
   void count(const Fenced& object, long objects, size_t bytes);
 
+  // For a walk that is done a little at a time. It moves on from an object that goes.
+  Fenced* cursor;
+  void rewind() { cursor = all_.front(); }
   template <typename Visit>
   void for_each(Visit visit) const {
     all_.for_each(visit);

@@ -13,16 +13,23 @@ constexpr size_t kSpanBytes = std::max({sizeof(Slab), sizeof(Fenced), sizeof(Vac
 void* Metadata::allocate_forever(size_t size) {
   size = align_up(size, kCacheLine);
   if (end_ - next_ < size) {
-    size_t chunk = align_up(std::max(size, std::min(bytes_, kLargestChunk)), kSmallestChunk);
+    size_t chunk = align_up(std::max(size + kCacheLine, std::min(bytes_, kLargestChunk)), kSmallestChunk);
     void* start = os::map_metadata(chunk);
-    if (start == nullptr) start = os::map_metadata(chunk = align_up(size, kUnit));
+    if (start == nullptr) start = os::map_metadata(chunk = align_up(size + kCacheLine, kUnit));
     if (start == nullptr) return nullptr;
-    next_ = address_of(start);
-    end_ = next_ + chunk;
+    chunks_ = new (start) Spare{chunks_};
+    next_ = address_of(start) + kCacheLine;
+    end_ = address_of(start) + chunk;
   }
   bytes_ += size;
   next_ += size;
   return pointer_to(next_ - size);
+}
+
+bool Metadata::holds(uintptr_t address) const {
+  const Spare* chunk = chunks_;
+  while (chunk != nullptr && address_of(chunk) != address) chunk = chunk->next;
+  return chunk != nullptr;
 }
 
 void* Metadata::allocate(size_t size) {

@@ -40,6 +40,8 @@ class Metadata {
   // Makes sure that so many calls of new_span succeed.
   [[nodiscard]] bool reserve_spans(size_t count);
 
+  // Whether one of its chunks starts here.
+  [[nodiscard]] bool holds(uintptr_t address) const;
   [[nodiscard]] size_t bytes() const { return bytes_; }
 
  private:
@@ -48,6 +50,7 @@ class Metadata {
   };
 
   Spare* spare_blocks_[kClassCount] = {};
+  Spare* chunks_ = nullptr;  // linked through their first bytes
   Span* spare_spans_ = nullptr;
   size_t spare_span_count_ = 0;
   uintptr_t next_ = 0;

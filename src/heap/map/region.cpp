@@ -1,5 +1,5 @@
 // Putting memory that other layers manage into the map.
-#include <new>
+#include <utility>
 
 #include "heap/heap.h"
 #include "heap/map/span_map.h"
@@ -12,30 +12,35 @@ static_assert(kRegionUnit == kUnit);
 // Apart from the heap's metadata, whose lock the caller may have interrupted.
 constinit Span* spare_spans = nullptr;
 constinit RegionSpan* unused_spans = nullptr;
+constinit const RegionSpan* all_spans = nullptr;
 constinit size_t unused_count = 0;
 
-void* take_descriptor() {
+RegionSpan* take_descriptor() {
   constexpr size_t kBatch = 512;
   const MapLocked locked;
-  if (locked.interrupting) return os::map_metadata(sizeof(RegionSpan));
-  if (Span* const span = spare_spans) {
-    spare_spans = span->link.next;
-    return span;
+  if (spare_spans != nullptr && !locked.interrupting)
+    return static_cast<RegionSpan*>(std::exchange(spare_spans, spare_spans->link.next));
+  RegionSpan* span = nullptr;
+  if (locked.interrupting) {
+    span = static_cast<RegionSpan*>(os::map_metadata(sizeof(RegionSpan)));
+  } else {
+    if (unused_count == 0) {
+      unused_spans = static_cast<RegionSpan*>(os::map_metadata(kBatch * sizeof(RegionSpan)));
+      unused_count = unused_spans != nullptr ? kBatch : 0;
+    }
+    span = unused_count != 0 ? &unused_spans[--unused_count] : nullptr;
   }
-  if (unused_count == 0) {
-    unused_spans = static_cast<RegionSpan*>(os::map_metadata(kBatch * sizeof(RegionSpan)));
-    if (unused_spans == nullptr) return nullptr;
-    unused_count = kBatch;
-  }
-  return &unused_spans[--unused_count];
+  if (span != nullptr) span->next_region = __atomic_exchange_n(&all_spans, span, __ATOMIC_RELAXED);
+  return span;
 }
 
 }  // namespace
 
+const RegionSpan* first_region() { return load_relaxed(all_spans); }
+
 bool add_region(uintptr_t start, size_t size, const Region& region) {
-  void* const block = prepare_map(start, size) ? take_descriptor() : nullptr;
-  if (block == nullptr) return false;
-  auto* const span = new (block) RegionSpan{};
+  RegionSpan* const span = prepare_map(start, size) ? take_descriptor() : nullptr;
+  if (span == nullptr) return false;
   span->kind = SpanKind::region;
   span->extent = {start, size};
   span->region = &region;

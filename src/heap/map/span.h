@@ -21,6 +21,14 @@ enum class Ground : uint8_t {
   window,  // they are cut from the shared memory of `alias`
 };
 
+// What has been done to a span's pages behind the heap's back, in order of gravity.
+enum class Alteration : uint8_t {
+  none,
+  advised,   // the program has given them advice, a protection or a lock
+  replaced,  // it has mapped something else there
+  breached,  // a guard page was opened, for a program that is to go on after a bad access
+};
+
 // A range of addresses.
 struct Extent {
   uintptr_t base = 0;
@@ -36,6 +44,7 @@ struct History {
   report::StackId allocated_at;
   report::StackId freed_at;
   Origin origin;
+  bool exempt = false;  // from the search for leaks
 
   void add_to(Object& object) const {
     object.allocated_at = allocated_at;
@@ -62,12 +71,15 @@ struct alignas(64) Span {
   Domain domain;
   uint8_t generation;  // alias: the one that the slab hands out now
 
+  uint64_t* candidates;  // during a sweep, if it has any: see sweep/marker.h
   Extent extent;
   Link<Span> link;        // in the one list that its state puts it in
   Link<Span> all_link;    // in the list of all slabs or all fenced objects
   Link<Span> spare_link;  // in the list of those with pages to spare
   uint64_t spare_since;   // on that list's clock
+  Span* next_chosen;      // of those with candidates
   Ground ground;
+  Alteration alteration;
 };
 
 // What the last object has left in a sparse slot: see slabs/free_slot.h.
@@ -80,6 +92,8 @@ struct Residue {
 struct Slab : Span {
   uint64_t* free_bits;   // slots that are ready for use, and in no thread's cache
   uint64_t* blank_bits;  // slots that have yet to get their guards, wipe and tags
+  uint64_t* waiting_bits;  // freed slots that wait for a sweep. These two only where there is one
+  uint64_t* candidate_bits;
   Residue* residues;
   uint8_t* memory_tags;  // `tags`, where the memory itself carries them
   History* histories;    // only where an option needs them
@@ -105,25 +119,16 @@ struct Slab : Span {
   }
 };
 
-// What has been done to a plot's pages behind the heap's back, in order of gravity.
-enum class Alteration : uint8_t {
-  none,
-  advised,   // the program has given them advice, a protection or a lock
-  replaced,  // it has mapped something else there
-  breached,  // a guard page was opened, for a program that is to go on after a bad access
-};
-
 // A span that is inaccessible but for its `open` pages: see pages/plot.h.
 struct Plot : Span {
   Extent open;
   os::Guard fence;  // what keeps the rest inaccessible, unless it is unmapped
   os::Protection protection;
-  Alteration alteration;
   uint8_t own_tag;  // that its object was given; in a window, the view that is guarded
 };
 
 // The states of a fenced object. large/fenced.h draws the steps between them.
-enum class Life : uint8_t { vacant, live, resizing, dying, resting, waiting };
+enum class Life : uint8_t { vacant, live, resizing, dying, resting, waiting, held };
 
 constexpr uintptr_t kNoLivePointer = uintptr_t{1} << 55;
 
@@ -140,6 +145,8 @@ struct Fenced : Plot {
   size_t live_size;
   size_t size;
   const Variable* variable;
+  size_t unswept;  // what it counts for among the bytes that wait for a sweep, or 0 if it does not
+  uint64_t candidate;
   uint64_t freed_as;  // which free of a large object it was
 
   [[nodiscard]] bool is_live() const {
@@ -152,6 +159,7 @@ struct Fenced : Plot {
 
 struct RegionSpan : Span {
   const Region* region;
+  const RegionSpan* next_region;  // of all that were ever made
 };
 
 class ExtentSet;

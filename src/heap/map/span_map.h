@@ -38,6 +38,8 @@ class MapLocked {
 
   const bool interrupting;
 };
+// The descriptors that regions have or had. One is in use while the map leads to it.
+const RegionSpan* first_region();
 // In a forked child, where its holder is gone. It guards nothing that a fork could leave torn.
 void reset_map_lock();
 

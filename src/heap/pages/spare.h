@@ -47,7 +47,7 @@ class Spare {
   [[nodiscard]] size_t growth() const { return load_relaxed(growth_); }
   [[nodiscard]] Span* oldest() const { return list_.front(); }
 
-  size_t slab_bytes_in_use = 0;
+  size_t slab_bytes_in_use = 0;  // kept up by the slabs
 
  private:
   void make_due(size_t bytes) { store_relaxed(due_, std::max(due_, bytes)); }

@@ -84,17 +84,9 @@ Slot* take_from(Slab& slab, os::Random& random, bool scattered, Slot* out, const
   return out;
 }
 
-// Returns the leading slots that belong to one slab. Returns where it stopped.
-STICKY_INLINE const Slot* return_to(Arena& arena, Slab& slab, const Slot* slot, const Slot* end) {
+// For slots whose free bits have just been set.
+void count_as_free(Arena& arena, Slab& slab, size_t count) {
   if (is_full(slab)) arena.open_slabs[slab.bin].push_back(slab);
-  uint64_t* const free_bits = slab.free_bits;
-  const Slot* const first = slot;
-  do {
-    STICKY_ASSERT(!has_bit(free_bits, slot->index()) && !is_live(slab.states[slot->index()]));
-    free_bits[slot->index() / 64] |= uint64_t{1} << (slot->index() % 64);
-    slot++;
-  } while (slot != end && &slot->slab() == &slab);
-  const size_t count = slot - first;
   slab.next_free = kAnywhere;
   slab.free_count += count;
   arena.slots_out -= count;
@@ -106,7 +98,46 @@ STICKY_INLINE const Slot* return_to(Arena& arena, Slab& slab, const Slot* slot, 
     const os::Locked locked(pages().lock);
     slabs().pool.give(slab);
   }
-  return slot;
+}
+
+// Enters slots, which may belong to any arena, in their slabs: as free, or as waiting for a sweep.
+template <bool Waiting>
+STICKY_INLINE void hand_in(std::span<const Slot> slots) {
+  Arena* locked = nullptr;
+  size_t waiting_bytes = 0;
+  const Slot* const end = slots.data() + slots.size();
+  for (const Slot* slot = slots.data(); slot != end;) {
+    Slab& slab = slot->slab();
+    // A slab changes arena only while none of its slots is out.
+    Arena* const arena = &slabs().arenas[load_relaxed(slab.arena)];
+    if (arena != locked) {
+      if (locked != nullptr) locked->lock.unlock();
+      locked = arena;
+      locked->lock.lock();
+    }
+    uint64_t* const bits = Waiting ? slab.waiting_bits : slab.free_bits;
+    const Slot* const first = slot;
+    do {
+      STICKY_ASSERT(!has_bit(bits, slot->index()) && !is_live(slab.states[slot->index()]));
+      uint64_t& word = bits[slot->index() / 64];
+      store_release(word, word | (uint64_t{1} << (slot->index() % 64)));
+      slot++;
+    } while (slot != end && &slot->slab() == &slab);
+    const size_t count = slot - first;
+    if (Waiting) {
+      arena->slots_waiting += count;
+      arena->bytes_waiting += count * slab.slot_size;
+      waiting_bytes += count * slab.slot_size;
+    } else {
+      count_as_free(*arena, slab, count);
+    }
+  }
+  if (locked != nullptr) locked->lock.unlock();
+  if (waiting_bytes != 0) pages().count_waiting(waiting_bytes);
+}
+
+void hand_in_freed(std::span<const Slot> slots) {
+  roots.settings.sweep ? hand_in<true>(slots) : return_slots(slots);
 }
 
 // Lets go the slots that have enough others behind them, or all.
@@ -125,7 +156,7 @@ void release_oldest(Arena& arena, size_t which, bool all) {
         queue.count--;
       }
     }
-    return_slots({leaving, count});
+    hand_in_freed({leaving, count});
   }
 }
 
@@ -160,24 +191,27 @@ size_t take_slots(Arena& arena, BinId bin, os::Random& random, std::span<Slot> s
   return count;
 }
 
-void return_slots(std::span<const Slot> slots) {
-  Arena* locked = nullptr;
-  const Slot* const end = slots.data() + slots.size();
-  for (const Slot* slot = slots.data(); slot != end;) {
-    // A slab changes arena only while none of its slots is out.
-    Arena* const arena = &slabs().arenas[load_relaxed(slot->slab().arena)];
-    if (arena != locked) {
-      if (locked != nullptr) locked->lock.unlock();
-      locked = arena;
-      locked->lock.lock();
-    }
-    slot = return_to(*arena, slot->slab(), slot, end);
+void return_slots(std::span<const Slot> slots) { hand_in<false>(slots); }
+
+void free_candidates(Slab& slab) {
+  Arena& arena = slabs().arenas[slab.arena];
+  const os::Locked locked(arena.lock);
+  size_t count = 0;
+  for (size_t word = 0; word * 64 < slab.slot_count; word++) {
+    const uint64_t bits = slab.candidate_bits[word];
+    STICKY_ASSERT((slab.waiting_bits[word] & bits) == bits);
+    slab.waiting_bits[word] ^= bits;
+    slab.free_bits[word] |= bits;
+    count += std::popcount(bits);
   }
-  if (locked != nullptr) locked->lock.unlock();
+  arena.slots_waiting -= count;
+  arena.bytes_waiting -= count * slab.slot_size;
+  add_relaxed(pages().waiting_bytes, -(count * slab.slot_size));
+  if (count != 0) count_as_free(arena, slab, count);
 }
 
 void retire_slots(Arena& arena, std::span<const Slot> slots) {
-  if (!roots.settings.strict || slots.empty()) return return_slots(slots);
+  if (!roots.settings.strict || slots.empty()) return hand_in_freed(slots);
   const size_t slot_size = slots.front().slab().slot_size;
   const size_t which = slot_size <= kLargestSmallSlot ? 0 : 1;
   Quarantine& queue = arena.quarantines[which];
@@ -193,7 +227,7 @@ void retire_slots(Arena& arena, std::span<const Slot> slots) {
       queue.bytes += room_of(slots.front());
     }
   }
-  return_slots(slots);
+  hand_in_freed(slots);
   release_oldest(arena, which, false);
 }
 
@@ -231,6 +265,16 @@ void unmap_between_objects() {
         slabs().pool.purge_between_objects(slab, true);
         if (is_full(slab)) arena.open_slabs[bin].remove(slab);
       });
+    }
+  }
+}
+
+void check_quarantines(Arena& arena, const char* call) {
+  const os::Locked locked(arena.lock);
+  for (const Quarantine& queue : arena.quarantines) {
+    for (size_t i = 0; i < queue.count; i++) {
+      const Slot slot = queue.slots[(queue.oldest + i) % kQuarantineLength];
+      check_slot(slot.slab(), slot.index(), call);
     }
   }
 }

@@ -23,6 +23,8 @@ struct alignas(64) Arena {
   Lock lock;
   size_t slots_out;  // live, cached or in quarantine
   size_t bytes_out;
+  size_t slots_waiting;  // the part of those two that waits for a sweep
+  size_t bytes_waiting;
   SpanList<Slab>* open_slabs;  // of each bin
   SpareSpans<Slab> loose;      // in use, and given slots back since they were last purged
   Quarantine quarantines[2];   // small slots, and the others, which would soon push those out
@@ -44,9 +46,13 @@ STICKY_INLINE Slabs& slabs() { return *roots.slabs; }
 size_t take_slots(Arena& arena, BinId bin, os::Random& random, std::span<Slot> slots);
 // Returns slots, which may belong to any arena, to their slabs.
 void return_slots(std::span<const Slot> slots);
-// The same for slots of one class that were just freed. Under `strict` they wait in `arena` first.
+// The same for slots of one class that were just freed. Under `strict` they wait in `arena` first,
+// and then for a sweep if there is one.
 void retire_slots(Arena& arena, std::span<const Slot> slots);
 void empty_quarantines(Arena& arena);
+void check_quarantines(Arena& arena, const char* call);
+// Ends the wait of the slots that are still candidates after a sweep.
+void free_candidates(Slab& slab);
 
 // Purges the pages between the objects of slabs: with `all`, in every slab that may have such, and
 // else in a few that are mostly free and have long been idle. True if there are more of those.

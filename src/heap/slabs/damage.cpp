@@ -95,7 +95,7 @@ void report_damaged_guards(const Slab& slab, size_t index, const char* call) {
   if (const uintptr_t front = front_damage(slab, index)) blame_front(slab, index, front, call);
 }
 
-void report_damaged_slot(const Slab& slab, size_t index, uintptr_t pointer) {
+void report_damaged_slot(const Slab& slab, size_t index, uintptr_t pointer, const char* call) {
   uintptr_t damaged = 0;
   if (each_part(slab, index, pointer, [&](const Part& part) {
         return (damaged = tag::find_damage(part.start, part.size, part.word)) == 0;
@@ -111,19 +111,19 @@ void report_damaged_slot(const Slab& slab, size_t index, uintptr_t pointer) {
                           (!tag::byte_holds(end - 1, slab.guard) || damaged >= end - roots.redzone);
   if (from_after && !(from_before && damaged == pointer)) {
     report_write(Kind::heap_underflow, describe(slab, index + 1), last_damage(slab, damaged, end),
-                 "malloc");
+                 call);
   } else if (from_before) {
     const uintptr_t first = rear_damage(slab, index - 1, slack_of(slab.states[index - 1]));
     report_write(Kind::heap_overflow, describe(slab, index - 1), first != 0 ? first : damaged,
-                 "malloc");
+                 call);
   } else if (never_used) {
     report::raise({.kind = Kind::heap_overflow,
                    .access = report::Access::write,
                    .address = damaged,
-                   .found_by = "malloc",
+                   .found_by = call,
                    .note = "no object has been here yet"});
   } else {
-    report_write(Kind::use_after_free, describe(slab, index), damaged, "malloc");
+    report_write(Kind::use_after_free, describe(slab, index), damaged, call);
   }
   each_part(slab, index, pointer, [](const Part& part) {
     tag::fill(part.start, part.size, part.word);

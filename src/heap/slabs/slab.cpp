@@ -23,7 +23,7 @@ struct Arrays {
 
   Arrays(size_t slots, size_t slot_size)
       : blank_bits(align_up(slots, 64) / 8),
-        residues(2 * blank_bits),
+        residues((roots.settings.scans() ? 4 : 2) * blank_bits),
         states(residues + (is_sparse(slot_size) ? slots * sizeof(Residue) : 0)),
         histories(states + align_up(slots * sizeof(SlotState), alignof(History))),
         tags(histories + (roots.settings.keep_history ? slots * sizeof(History) : 0)),
@@ -95,6 +95,10 @@ Slab* create_slab(const Extent& extent, BinId bin) {
   slab.first = extent.base + geometry.first_slot;
   slab.free_bits = reinterpret_cast<uint64_t*>(block);
   slab.blank_bits = reinterpret_cast<uint64_t*>(block + arrays.blank_bits);
+  if (roots.settings.scans()) {
+    slab.waiting_bits = reinterpret_cast<uint64_t*>(block + (2 * arrays.blank_bits));
+    slab.candidate_bits = reinterpret_cast<uint64_t*>(block + (3 * arrays.blank_bits));
+  }
   slab.residues = reinterpret_cast<Residue*>(block + arrays.residues);
   slab.states = reinterpret_cast<SlotState*>(block + arrays.states);
   if (roots.settings.keep_history)
@@ -158,16 +162,24 @@ void prepare_slots(Slab& slab, size_t from, size_t to) {
   slab.free_count += to - from;
 }
 
+void check_slot(const Slab& slab, size_t index, const char* call) {
+  const uintptr_t pointer = reach_slot(slab, index);
+  const auto holds = [](const Part& part) __attribute__((always_inline)) {
+    return Words::hold(part.start, part.size, part.word);
+  };
+  if (!each_part(slab, index, pointer, holds)) report_damaged_slot(slab, index, pointer, call);
+}
+
+size_t check_slots(const Slab& slab, size_t word, uint64_t bits, const char* call) {
+  for (uint64_t left = bits; left != 0; left &= left - 1)
+    check_slot(slab, (word * 64) + std::countr_zero(left), call);
+  return std::popcount(bits);
+}
+
 void check_free_slots(const Slab& slab, size_t from, size_t to) {
   each_word(from, to, [&](size_t word, uint64_t range) {
-    for (uint64_t bits = slab.free_bits[word] & range; bits != 0; bits &= bits - 1) {
-      const size_t index = (word * 64) + std::countr_zero(bits);
-      const uintptr_t pointer = reach_slot(slab, index);
-      const auto holds = [](const Part& part) __attribute__((always_inline)) {
-        return Words::hold(part.start, part.size, part.word);
-      };
-      if (!each_part(slab, index, pointer, holds)) report_damaged_slot(slab, index, pointer);
-    }
+    const uint64_t waiting = slab.waiting_bits != nullptr ? slab.waiting_bits[word] : 0;
+    check_slots(slab, word, (slab.free_bits[word] | waiting) & range, "malloc");
   });
 }
 

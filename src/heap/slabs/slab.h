@@ -69,7 +69,11 @@ void delete_slab(Slab& slab);
 
 // Gives blank slots their guards, wipe and tags, and makes them free.
 void prepare_slots(Slab& slab, size_t from, size_t to);
-// Checks the free slots of a range, and reports those that were written to.
+// Reports a freed slot if it was written to.
+void check_slot(const Slab& slab, size_t index, const char* call);
+// The same for those that `bits` names among the 64 of one word. Returns how many those are.
+size_t check_slots(const Slab& slab, size_t word, uint64_t bits, const char* call);
+// The same for all of a range that are in no cache.
 void check_free_slots(const Slab& slab, size_t from, size_t to);
 // The same, and then makes them blank, so that their memory may go.
 void blank_slots(Slab& slab, size_t from, size_t to);

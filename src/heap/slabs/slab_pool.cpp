@@ -40,6 +40,7 @@ void SlabPool::wake(Slab& slab) {
 Extent SlabPool::dissolve(Slab& slab) {
   STICKY_ASSERT(slab.blank_count + slab.lost_count == slab.slot_count);
   const Extent extent = slab.extent;
+  if (cursor == &slab) cursor = AllSpans<Slab>::after(slab);
   all_.remove(slab);
   delete_slab(slab);
   return extent;

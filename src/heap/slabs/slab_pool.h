@@ -27,6 +27,9 @@ class SlabPool {
   // Lets the addresses of purged slabs leave their bins.
   void give_up_addresses();
 
+  // For a walk that is done a little at a time. It moves on from a slab that goes.
+  Slab* cursor = nullptr;
+  void rewind() { cursor = all_.front(); }
   template <typename Visit>
   void for_each(Visit visit) const {
     all_.for_each(visit);

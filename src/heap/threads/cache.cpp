@@ -69,7 +69,7 @@ size_t reuse_freed(Cache& cache, Bin& bin, const BinShape& shape) {
   const bool overdue = bin.waited >= kLongestWait;
   if (count == 0 || (!overdue && count < size_t{shape.delay} + shape.choice)) return 0;
   const size_t kept = overdue ? 0 : shape.delay;
-  if (roots.settings.strict) {
+  if (roots.retires_slots) {
     return_oldest(cache, bin, kept);
     return 0;
   }
@@ -94,7 +94,7 @@ size_t take_from_slabs(Cache& cache, BinId id, Bin& bin, size_t batch) {
 bool refill(Cache& cache, BinId id) {
   if (STICKY_UNLIKELY(is_interrupting(cache))) return false;
   // First, since it may take ready slots back.
-  catch_up();
+  catch_up(true);
   Bin& bin = cache.bin(id);
   const BinShape& shape = kBinShapes[class_of(id)];
   const os::Locked locked(cache.lock);
@@ -110,7 +110,7 @@ bool refill(Cache& cache, BinId id) {
 
 bool make_way(Cache& cache, BinId id) {
   if (STICKY_UNLIKELY(is_interrupting(cache))) return false;
-  catch_up();
+  catch_up(false);
   Bin& bin = cache.bin(id);
   const os::Locked locked(cache.lock);
   open_bin(cache, id, bin);

@@ -3,6 +3,7 @@
 #include "heap/large/fenced.h"
 #include "heap/large/pool.h"
 #include "heap/map/span_map.h"
+#include "heap/slabs/slab.h"
 
 namespace sticky::heap {
 namespace {
@@ -23,8 +24,12 @@ void make_round_of_caches(uint64_t now_ms) {
   constexpr size_t kMostVisits = 16;
   Registry& all = registry();
   if (!all.lock.try_lock()) return;
-  const size_t in_use = load_relaxed(pages().spare.slab_bytes_in_use);
-  store_relaxed(all.next_round_at, pages().spare.growth() + std::max(512 * kKiB, in_use / 16));
+  {
+    const os::Locked locked(pages().lock);
+    const Spare& spare = pages().spare;
+    store_relaxed(all.next_round_at,
+                  spare.growth() + std::max(512 * kKiB, spare.slab_bytes_in_use / 16));
+  }
   const auto visit = [&](Cache& cache) {
     if (!cache.lock.try_lock()) return;
     return_surplus(cache, &cache == this_thread.cache, now_ms);
@@ -81,6 +86,19 @@ void tick() {
   store_relaxed(all.ticked_ms, now);
   add_relaxed(slabs().period, 1);
   make_round_of_caches(now);
+  if (roots.settings.sweep) advance_sweep(false);
+}
+
+void check_cached_slots() {
+  for (Arena& arena : slabs().arenas) check_quarantines(arena, "sweep");
+  const os::Locked locked(registry().lock);
+  for (Cache* cache = registry().all; cache != nullptr; cache = cache->next) {
+    const os::Locked cache_locked(cache->lock);
+    cache->each_used_bin([](BinId, Bin& bin) {
+      for (size_t i = bin.first; i < load_acquire(bin.end); i++)
+        check_slot(bin.freed()[i].slab(), bin.freed()[i].index(), "sweep");
+    });
+  }
 }
 
 void return_waiting_slots() {
@@ -93,6 +111,8 @@ bool trim() {
   const size_t before = load_relaxed(pages().purged_bytes);
   const bool keeps = __atomic_exchange_n(&pages().keeps_memory, false, __ATOMIC_RELAXED);
   drain_caches();
+  // A program may call this often, so it gets a sweep only if that can free a fair amount.
+  if (roots.settings.sweep) advance_sweep(true);
   purge_loose_slabs(true);
   const os::Locked locked(pages().lock);
   purge_all(false);
@@ -102,11 +122,13 @@ bool trim() {
 }
 
 bool make_room(size_t bytes, Sacrifice sacrifice) {
-  if (bytes > FencedPool::kLargestObject) return false;
+  if (bytes > FencedPool::kLargestObject || (sacrifice == Sacrifice::sweep && !roots.settings.sweep))
+    return false;
   const Statistics total = statistics();
   const size_t unused = total.mapped_bytes - std::min(total.mapped_bytes, total.allocated_bytes);
   if (!backing().lacks_only(bytes, unused)) return sacrifice == Sacrifice::spare_memory;
   if (sacrifice == Sacrifice::spare_memory) {
+    if (roots.settings.sweep) sweep_now();
     const os::Locked locked(pages().lock);
     purge_all(true);
     return true;
@@ -118,6 +140,8 @@ bool make_room(size_t bytes, Sacrifice sacrifice) {
         "reuses free addresses between sizes and callers");
   }
   return_waiting_slots();
+  if (roots.settings.sweep) sweep_now();
+  if (sacrifice == Sacrifice::sweep) release_unswept();
   unmap_between_objects();
   const os::Locked locked(pages().lock);
   purge_all(true);

@@ -8,14 +8,28 @@ namespace sticky::heap {
 
 void do_what_is_due();
 
-// For the slow paths, after they have taken or returned memory.
-STICKY_INLINE void catch_up() {
-  if (STICKY_UNLIKELY(pages().spare.is_due() ||
-                      pages().spare.growth() >= load_relaxed(registry().next_round_at))) {
+// sweep/ has these. Only an allocation begins a sweep, since nothing else gains by one.
+[[nodiscard]] bool start_sweep();
+void advance_sweep(bool may_begin);
+// A whole sweep at once.
+void sweep_now();
+// For want of memory: ends every wait for a sweep.
+void release_unswept();
+void add_sweep_statistics(Statistics& total);
+
+// For the slow paths, around their taking or returning memory.
+STICKY_INLINE void catch_up(bool allocates) {
+  const Pages& all = pages();
+  if (STICKY_UNLIKELY(roots.settings.sweep) && all.pace() >= load_relaxed(all.sweep_is_due_at))
+    advance_sweep(allocates);
+  if (STICKY_UNLIKELY(all.spare.is_due() ||
+                      all.spare.growth() >= load_relaxed(registry().next_round_at))) {
     do_what_is_due();
   }
 }
 
+// Checks the freed slots that are still in a bin or a quarantine.
+void check_cached_slots();
 // Empties the quarantines of slots, and the caches as far as other threads allow.
 void return_waiting_slots();
 
@@ -23,6 +37,7 @@ void return_waiting_slots();
 enum class Sacrifice : uint8_t {
   spare_memory,  // which costs only time
   protections,   // the quarantines, and the binding of addresses to their sizes
+  sweep,         // the wait of what is still pointed at
 };
 // False, with nothing changed, if that could not be enough.
 bool make_room(size_t bytes, Sacrifice sacrifice);

@@ -21,6 +21,7 @@ Cache* new_cache() {
   // The shared cache comes first, and has the first thread's arena.
   cache->arena = &slabs().arenas[(std::max<size_t>(all.made, 1) - 1) % slabs().arena_count];
   pages().arenas = std::min(all.made++, slabs().arena_count);
+  if (all.made == 2) all.first = cache;
   cache->next = all.all;
   return all.all = cache;
 }

@@ -17,6 +17,7 @@ extern STICKY_HIDDEN STICKY_TLS ThreadState this_thread;
 struct Registry {
   Lock lock;
   Cache* all;
+  const Cache* first;  // the first thread's
   Cache* spare;
   Cache* by_owner[256];
   Cache* next_to_visit;
