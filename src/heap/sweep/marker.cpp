@@ -4,7 +4,7 @@
 
 #include "heap/map/span_map.h"
 #include "heap/pages/backing.h"
-#include "tag/pattern.h"
+#include "tag/vectors.h"
 
 namespace sticky::heap {
 namespace {
@@ -13,8 +13,8 @@ namespace {
 constexpr uintptr_t kAddressBits = (uintptr_t{1} << 48) - 1;
 
 // SSE2 and NEON both have these, and two words at a time keep up with the memory.
-using Lanes __attribute__((may_alias, aligned(8))) = uint16_t __attribute__((vector_size(16)));
-using Words = uint64_t __attribute__((vector_size(16)));
+using Lanes = uint16_t __attribute__((vector_size(16)));
+using Words = tag::VectorOf<16>::Type;
 
 }  // namespace
 
@@ -80,9 +80,12 @@ STICKY_RACY void Marker::scan(uintptr_t start, size_t size) {
   const uintptr_t end = align_down(start + size, 8);
   uintptr_t at = align_up(start, 8);
   for (; at + kBlock <= end; at += kBlock) {
-    const auto* const lanes = pointer_to<const Lanes>(at);
-    const auto likely = reinterpret_cast<Words>((lanes[0] - lowest <= range) | (lanes[1] - lowest <= range) |
-                                 (lanes[2] - lowest <= range) | (lanes[3] - lowest <= range));
+    Words likely{};
+#pragma GCC unroll 4
+    for (size_t offset = 0; offset < kBlock; offset += sizeof(Lanes)) {
+      const Words words = *reinterpret_cast<const tag::VectorOf<16>::InMemory*>(at + offset);
+      likely |= reinterpret_cast<Words>(reinterpret_cast<Lanes>(words) - lowest <= range);
+    }
     if (static_cast<uint16_t>((likely[0] | likely[1]) >> 32) == 0) continue;
 #pragma GCC unroll 8
     for (size_t offset = 0; offset < kBlock; offset += 8) gather(at + offset);
