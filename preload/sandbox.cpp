@@ -6,6 +6,7 @@
 #include "next.h"
 #include "os/process.h"
 #include "os/syscall.h"
+#include "os/text.h"
 
 using namespace sticky;
 using preload::Next;
@@ -36,6 +37,8 @@ STICKY_COLD Result confine(bool gives_listener, Result (*next)(First, ...), Firs
                            Rest... rest) {
   // Later the filter might refuse what this needs.
   os::before_symbol_lookup();
+  os::look_at_stderr_again();
+  heap::expect_fewer_roots();
   os::before_sandbox();
   const Result result = next(first, rest...);
   if (result < 0 || (result > 0 && !gives_listener)) os::sandbox_was_refused();

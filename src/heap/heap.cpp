@@ -59,8 +59,10 @@ size_t index_in(const Slab& slab, uintptr_t pointer) {
 void* try_allocate(const Request& request) {
   const size_t size_class = class_for(request);
   if (size_class == kClassCount) {
+    // Before, for a sweep that may free what is wanted, and after, to pay for fresh memory.
+    catch_up(true);
     void* const object = allocate_fenced(request);
-    if (object != nullptr) catch_up(true);
+    if (object != nullptr) catch_up(false);
     return object;
   }
   void* const object = core.take(

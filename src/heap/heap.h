@@ -106,6 +106,9 @@ Statistics statistics();
 // Whether little is left of Isolation::most_objects, or of the means to make guard pages.
 bool guard_pages_are_scarce();
 
+// Before a sandbox, which may not even allow the warning that a sweep would give there.
+void expect_fewer_roots();
+
 // A live object that no root leads to. It is `indirect` if another such points at it.
 struct Lost {
   uintptr_t address;

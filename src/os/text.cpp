@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "os/libc.h"
+#include "os/process.h"
 #include "os/syscall.h"
 #include "os/syslog.h"
 
@@ -17,19 +18,26 @@ struct Outputs {
   bool to_stderr = true;
   bool to_syslog = false;
   bool knows_stderr = false;
+  bool is_data = false;
   uint64_t device = 0;
   uint64_t inode = 0;
 };
 constinit Outputs outputs;
 
 // A daemon that closes its stderr gives the number to the next file that it opens.
-bool stderr_is_data() {
+bool find_whether_stderr_is_data() {
   struct stat now{};
   if (!outputs.knows_stderr || sys(SYS_fstat, STDERR_FILENO, &now) != 0) return false;
   if (!S_ISREG(now.st_mode) && !S_ISBLK(now.st_mode)) return false;
   if (now.st_dev == outputs.device && now.st_ino == outputs.inode) return false;
   const long flags = sys(SYS_fcntl, STDERR_FILENO, F_GETFL);
   return failed(flags) || (flags & O_APPEND) == 0;
+}
+
+// A sandbox may end the process for asking, so there the last answer stands.
+bool stderr_is_data() {
+  if (!is_sandboxed()) store_relaxed(outputs.is_data, find_whether_stderr_is_data());
+  return load_relaxed(outputs.is_data);
 }
 
 }  // namespace
@@ -70,6 +78,8 @@ void note_stderr() {
   outputs.device = now.st_dev;
   outputs.inode = now.st_ino;
 }
+
+void look_at_stderr_again() { stderr_is_data(); }
 
 void send_lines_to(bool to_stderr, bool to_syslog) {
   outputs.to_stderr = to_stderr;

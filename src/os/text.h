@@ -60,6 +60,8 @@ bool write_all(int descriptor, std::string_view text);
 
 // At start-up: remembers which file stderr is.
 void note_stderr();
+// Before a sandbox: remembers whether it is still that one.
+void look_at_stderr_again();
 // Where write_line sends lines. At first that is stderr alone.
 void send_lines_to(bool to_stderr, bool to_syslog);
 // Sends a line there, and empties it. Each of the two stands in where the other cannot be used.

@@ -113,7 +113,11 @@ static void freed_before_a_fork(void) {
   }
 }
 
-static void* free_and_end(void* unused) { return free_victims(), unused; }
+/* Only a thread that allocates has a cache of its own to empty. */
+static void* free_and_end(void* unused) {
+  free(touched(malloc(1), 1));
+  return free_victims(), unused;
+}
 
 static void freed_by_a_thread_that_ends(void) {
   for (size_t i = 0; i < COUNT(kSizes); i++) {

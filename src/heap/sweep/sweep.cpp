@@ -20,15 +20,16 @@ constexpr size_t kLargestPause = 16 * kMiB;
 constexpr size_t kScannedPerFreed = 16;
 constexpr size_t kLeastWaiting = 4 * kMiB;
 
-// What a sweep has to read, and what it is likely to find still pointed at.
+// What a sweep has to read, and what it is likely to find still pointed at. Only the last one tells
+// how much of the large objects has pages.
 size_t expected_cost() {
   const os::Locked locked(pages().lock);
   Statistics total{};
   fenced_pool().add_statistics(total);
   const size_t slabs = pages().spare.slab_bytes_in_use;
   const size_t waiting = load_relaxed(pages().waiting_bytes);
-  return slabs - std::min(slabs, waiting) + total.active_bytes + sweep().root_cost +
-         sweep().retained_bytes;
+  return slabs - std::min(slabs, waiting) + std::min(total.active_bytes, sweep().fenced_cost) +
+         sweep().root_cost + sweep().retained_bytes;
 }
 
 // The work is in proportion to this, so the time for each freed byte stays the same at any scale.
@@ -96,18 +97,11 @@ bool scan_heap_on(Reader& reader) {
                                                  load_acquire(object.life) == Life::waiting);
     reader.budget -= 64;
     if (!object.extent.holds(resume_at)) resume_at = 0;
+    const ptrdiff_t before = reader.budget;
     resume_at = holds_data ? reader.scan_fenced(object, resume_at) : 0;
+    sweep().fenced_cost += before - reader.budget;
     return resume_at == 0;
   });
-}
-
-void fall_back_on_known_roots(Reader& reader) {
-  if (!__atomic_exchange_n(&config::sweep_has_fewer_roots, true, __ATOMIC_RELAXED)) {
-    os::say(
-        "warning: sweep=1 has fewer roots, since this process may not read /proc/self: it misses "
-        "pointers in memory from mmap, and on the stacks of threads that never allocate");
-  }
-  scan_known_roots(reader);
 }
 
 // No malloc will check what is retained, so it is done here. Returns the cost.
@@ -152,7 +146,10 @@ void scan_on(ptrdiff_t& budget) {
   }
   if (state.phase == Phase::scanning_roots) {
     const ptrdiff_t before = reader.budget;
-    if (!has_mappings) fall_back_on_known_roots(reader);
+    if (!has_mappings) {
+      expect_fewer_roots();
+      scan_known_roots(reader);
+    }
     if (!has_mappings || state.mappings.scan(reader)) state.phase = Phase::releasing;
     state.root_cost += before - reader.budget;
   }
@@ -167,7 +164,7 @@ STICKY_NOINLINE void work(size_t bytes) {
   auto budget = static_cast<ptrdiff_t>(bytes);
   if (state.phase == Phase::idle) {
     check_cached_slots();
-    state.marker.retained_bytes = 0;
+    state.marker.retained_bytes = state.fenced_cost = 0;
     enter(Phase::choosing);
   }
   if (state.phase == Phase::choosing && choose_on(budget)) enter(Phase::scanning_heap);
@@ -199,6 +196,16 @@ bool take_turn() {
 bool start_sweep() {
   store_relaxed(pages().sweep_is_due_at, roots.settings.sweep ? kLeastWaiting : SIZE_MAX);
   return !roots.settings.scans() || pages().metadata.place(roots.sweep);
+}
+
+void expect_fewer_roots() {
+  if (!roots.settings.sweep ||
+      __atomic_exchange_n(&config::sweep_has_fewer_roots, true, __ATOMIC_RELAXED)) {
+    return;
+  }
+  os::say(
+      "warning: sweep=1 has fewer roots, since this process may not read /proc/self: it misses "
+      "pointers in memory from mmap, and on the stacks of threads that never allocate");
 }
 
 void advance_sweep(bool may_begin) {

@@ -18,7 +18,8 @@ struct Sweep {
   Phase phase;
   uintptr_t resume_at;  // in the fenced object at its pool's cursor
   size_t pace;          // Pages::pace() at which the next slice is due
-  size_t root_cost;     // of the last sweep, in bytes
+  size_t root_cost;     // these three of the last sweep, in bytes
+  size_t fenced_cost;
   size_t retained_bytes;
   size_t count;
   uint64_t busy_ms;
