@@ -91,9 +91,11 @@ static void try_state(attach_fn* attach) {
   const char* when = getenv("WHEN");
   if (strcmp(when, "first") == 0) return try_shape(kShapes[0], attach);
   if (strcmp(when, "busy") == 0) {
+    /* Each in a child, since no size is busy once a process has used userfaultfd. */
     for (size_t size = 320 * KB; size < 4 * MB; size *= 3) {
-      make_busy(size);
-      try_shape((struct shape){plain, size}, attach);
+      const pid_t child = must_fork();
+      if (child == 0) make_busy(size), try_shape((struct shape){plain, size}, attach), _exit(0);
+      reap(child);
     }
     return;
   }

@@ -97,12 +97,14 @@ __attribute__((noipa)) static char* from_one_caller(size_t size) {
   return touched(malloc(size), 1);
 }
 
+/* In a child, since freed slots of an earlier size would be among those that one waits behind. */
 static void check_slot_quarantine(size_t size, size_t promised_bytes) {
   static struct {
     uintptr_t place;
     size_t round;
   } last_free[1 << 17];
-  memset(last_free, 0, sizeof last_free);
+  const pid_t child = must_fork();
+  if (child != 0) return reap(child);
   const size_t before = mallinfo2().uordblks;
   from_one_caller(size);
   const size_t slot = mallinfo2().uordblks - before;
@@ -124,6 +126,7 @@ static void check_slot_quarantine(size_t size, size_t promised_bytes) {
     if (round % 5000 == 4999) malloc_trim(0);
   }
   CHECKF(returns > 0 || has_option("sweep=1"), "no slot of %zu bytes came back", size);
+  _exit(0);
 }
 
 static void strict_smallest_slots_wait(void) { check_slot_quarantine(8, 256 * KB); }
