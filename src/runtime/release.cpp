@@ -53,6 +53,8 @@ STICKY_COLD void refuse(Kind kind, uintptr_t pointer, const Object& object, cons
 
 STICKY_COLD void refuse_pointer(uintptr_t pointer, const Claim& claim) {
   Object object;
+  if (pointer == tag::roots.wipe)
+    return refuse(Kind::use_after_free, 0, {}, claim, "the pointer was read from freed memory");
   if (!heap::find(pointer, object)) {
     const heap::Span* const span = heap::span_holding(pointer);
     if (span != nullptr && span->kind == heap::SpanKind::vacant &&

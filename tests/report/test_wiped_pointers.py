@@ -58,6 +58,11 @@ def test_loads_stores_and_calls_are_reported(native, tmp_path, cc, level, option
     assert_all_are_reported(native, native.compile(SOURCE, level, cc=cc), options, tmp_path)
 
 
+def test_a_wiped_pointer_that_is_freed_is_reported_too(native):
+    result = native.run(native.compile(SOURCE, "-O2"), "free", options="sample=0")
+    result.assert_report("use-after-free", "read from freed memory", by=signal.SIGABRT)
+
+
 def test_null_and_wild_pointers_are_not_blamed(native):
     assert_others_are_left_alone(native, native.compile(SOURCE, "-O2"), "")
 

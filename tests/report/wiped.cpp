@@ -86,6 +86,7 @@ NOINLINE void misuse(std::string_view how) {
   if (how == "strlen") sink = static_cast<long>(strlen(session->name));
   if (how == "memset") memset(session->counter, 0, 100000 + sink);
   if (how == "bus") read_for_bus_error(reinterpret_cast<uintptr_t>(session->counter));
+  if (how == "free") free(session->counter);
   if (how == "null") read_beside_wipe(0);
   if (how == "wild") read_beside_wipe(kWild);
   if (how == "wild-bus") read_for_bus_error(kWild);
