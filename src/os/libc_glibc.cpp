@@ -92,7 +92,7 @@ void set_abort_message(const char* message) {
     unsigned mapped_size;  // 0, so that libc unmaps nothing when it leaves a later message
     char text[1024];
   };
-  static constinit Record record{};
+  alignas(64) static constinit Record record{};
   TextWriter(record.text, sizeof record.text) << message;
   if (auto** const place = static_cast<Record**>(libc_symbol("__abort_msg"))) *place = &record;
 }

@@ -9,15 +9,13 @@ void* symbol_in(const link_map* module, const char* name) {
   return module != nullptr ? SymbolTable(*module).address(name) : nullptr;
 }
 
-}  // namespace
-
 const link_map* libc_module() {
   // Threads that race to find it store the same value.
   static constinit const link_map* known = nullptr;
   const link_map* module = load_relaxed(known);
   if (module != nullptr) return module;
   // Only libc defines both: a tool may stand in for either one.
-  for (module = first_module(); module != nullptr; module = module->l_next) {
+  for (module = _r_debug.r_map; module != nullptr; module = module->l_next) {
     const SymbolTable table(*module);
     if (table.defines("gnu_get_libc_release") && table.defines("__libc_malloc")) break;
   }
@@ -25,17 +23,11 @@ const link_map* libc_module() {
   return module;
 }
 
-const link_map* own_module_before_libc() {
-  const link_map* const libc = libc_module();
-  for (const link_map* module = first_module(); module != libc; module = module->l_next) {
-    if (module->l_ld == _DYNAMIC) return module;
-  }
-  return nullptr;
-}
+}  // namespace
 
 // All that stands before libc came with the program, so no thread can unload it meanwhile.
 void* first_symbol(const char* name) {
-  for (const link_map* module = first_module();; module = module->l_next) {
+  for (const link_map* module = _r_debug.r_map;; module = module->l_next) {
     void* const symbol = symbol_in(module, name);
     if (symbol != nullptr || module == libc_module()) return symbol;
   }
@@ -50,9 +42,10 @@ void* libc_symbol(const char* name) {
 }
 
 void* hidden_symbol(const char* name) {
-  const link_map* const own = own_module_before_libc();
-  for (const link_map* module = own != nullptr ? own : libc_module(); module != nullptr;
-       module = module->l_next) {
+  // The search starts here, or at libc if that comes earlier.
+  const link_map* module = _r_debug.r_map;
+  while (module->l_ld != _DYNAMIC && module != libc_module()) module = module->l_next;
+  for (; module != nullptr; module = module->l_next) {
     void* const symbol = module->l_ld != _DYNAMIC ? symbol_in(module, name) : nullptr;
     if (symbol != nullptr) return symbol;
   }

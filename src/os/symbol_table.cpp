@@ -10,30 +10,6 @@ namespace {
 
 constexpr uint16_t kHiddenVersion = 0x8000;
 
-// DT_GNU_HASH: four words, a Bloom filter, the buckets, and for each hashed symbol its hash, whose
-// lowest bit is replaced by one that ends a chain.
-struct GnuHash {
-  explicit GnuHash(const uint32_t* table)
-      : filter(reinterpret_cast<const uint64_t*>(table + 4), table[2]),
-        buckets(table + 4 + (2 * filter.size()), table[0]),
-        first_symbol(table[1]),
-        filter_shift(table[3]),
-        words(buckets.data() + buckets.size() - first_symbol) {}
-
-  // The lowest bit of `hash` need not be known.
-  [[nodiscard]] bool may_hold(uint32_t hash) const {
-    if (buckets.empty()) return false;
-    const uint64_t bits = filter[(hash / 64) & (filter.size() - 1)];
-    return ((bits >> (hash & 62)) & 3) != 0 && ((bits >> ((hash >> filter_shift) & 62)) & 3) != 0;
-  }
-
-  std::span<const uint64_t> filter;
-  std::span<const uint32_t> buckets;
-  uint32_t first_symbol;
-  uint32_t filter_shift;
-  const uint32_t* words;
-};
-
 // DT_HASH: the number of buckets, the number of symbols, the buckets, and each symbol's successor.
 struct OldHash {
   explicit OldHash(const uint32_t* table)
@@ -64,15 +40,36 @@ void* run_resolver(uintptr_t resolver) {
 
 }  // namespace
 
+SymbolTable::GnuHash::GnuHash(const uint32_t* table)
+    : filter(reinterpret_cast<const uint64_t*>(table + 4), table[2]),
+      buckets(table + 4 + (2 * filter.size()), table[0]),
+      first_symbol(table[1]),
+      filter_shift(table[3]),
+      words(buckets.data() + buckets.size() - first_symbol) {}
+
 SymbolTable::SymbolTable(uintptr_t base, const Elf64_Dyn* dynamic)
     : base_(base), dynamic_(dynamic) {
   for (; dynamic != nullptr && dynamic->d_tag != DT_NULL; dynamic++) {
-    const uintptr_t address = relocated(dynamic->d_un.d_ptr);
-    if (dynamic->d_tag == DT_SYMTAB) symbols_ = pointer_to<Elf64_Sym>(address);
-    if (dynamic->d_tag == DT_STRTAB) strings_ = pointer_to<char>(address);
-    if (dynamic->d_tag == DT_VERSYM) versions_ = pointer_to<uint16_t>(address);
-    if (dynamic->d_tag == DT_GNU_HASH) gnu_hash_ = pointer_to<uint32_t>(address);
-    if (dynamic->d_tag == DT_HASH) old_hash_ = pointer_to<uint32_t>(address);
+    const uintptr_t value = dynamic->d_un.d_ptr;
+    switch (dynamic->d_tag) {
+      case DT_SYMTAB:
+        symbols_ = pointer_to<Elf64_Sym>(relocated(value));
+        break;
+      case DT_STRTAB:
+        strings_ = pointer_to<char>(relocated(value));
+        break;
+      case DT_VERSYM:
+        versions_ = pointer_to<uint16_t>(relocated(value));
+        break;
+      case DT_GNU_HASH:
+        gnu_hash_ = GnuHash(pointer_to<uint32_t>(relocated(value)));
+        break;
+      case DT_HASH:
+        old_hash_ = pointer_to<uint32_t>(relocated(value));
+        break;
+      default:
+        break;
+    }
   }
 }
 
@@ -97,10 +94,8 @@ bool SymbolTable::is_definition(size_t index, const char* wanted) const {
 
 Elf64_Sym* SymbolTable::find(const char* name) const { return find(name, gnu_hash_of(name)); }
 
-Elf64_Sym* SymbolTable::find(const char* name, uint32_t hash) const {
-  if (gnu_hash_ != nullptr) {
-    const GnuHash table(gnu_hash_);
-    if (!table.may_hold(hash)) return nullptr;
+Elf64_Sym* SymbolTable::search(const char* name, uint32_t hash) const {
+  if (const GnuHash& table = gnu_hash_; table.exists()) {
     for (uint32_t i = table.buckets[hash % table.buckets.size()]; i != 0; i++) {
       if ((table.words[i] | 1) == (hash | 1) && is_definition(i, name)) return &symbols_[i];
       if ((table.words[i] & 1) != 0) break;
@@ -113,11 +108,6 @@ Elf64_Sym* SymbolTable::find(const char* name, uint32_t hash) const {
     }
   }
   return nullptr;
-}
-
-bool SymbolTable::may_define(const SymbolTable& other, const Elf64_Sym& symbol) const {
-  return gnu_hash_ == nullptr || other.gnu_hash_ == nullptr ||
-         GnuHash(gnu_hash_).may_hold(GnuHash(other.gnu_hash_).words[&symbol - other.symbols_]);
 }
 
 bool SymbolTable::imports(const char* wanted) const {
@@ -138,8 +128,8 @@ void* SymbolTable::address(const char* name) const {
 }
 
 std::span<Elf64_Sym> SymbolTable::all() const {
-  if (gnu_hash_ == nullptr) return {symbols_, old_hash_ != nullptr ? old_hash_[1] : 0};
-  const GnuHash table(gnu_hash_);
+  if (!gnu_hash_.exists()) return {symbols_, old_hash_ != nullptr ? old_hash_[1] : 0};
+  const GnuHash& table = gnu_hash_;
   uint32_t last = 0;
   for (const uint32_t first_of_chain : table.buckets) {
     if (first_of_chain > last) last = first_of_chain;

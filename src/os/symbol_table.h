@@ -24,10 +24,15 @@ class SymbolTable {
 
   // The default version of a symbol that this module defines, or null.
   [[nodiscard]] Elf64_Sym* find(const char* name) const;
-  [[nodiscard]] Elf64_Sym* find(const char* name, uint32_t hash) const;
+  [[nodiscard]] Elf64_Sym* find(const char* name, uint32_t hash) const {
+    return gnu_hash_.may_hold(hash) ? search(name, hash) : nullptr;
+  }
   [[nodiscard]] bool defines(const char* name) const { return find(name) != nullptr; }
   // A quick test of a symbol that `other` defines. False means that this module does not.
-  [[nodiscard]] bool may_define(const SymbolTable& other, const Elf64_Sym& symbol) const;
+  [[nodiscard]] bool may_define(const SymbolTable& other, const Elf64_Sym& symbol) const {
+    return !other.gnu_hash_.exists() ||
+           gnu_hash_.may_hold(other.gnu_hash_.words[&symbol - other.symbols_]);
+  }
   // This one reads the whole table.
   [[nodiscard]] bool imports(const char* name) const;
   // Runs the resolver if the symbol is an indirect function.
@@ -56,6 +61,28 @@ class SymbolTable {
   }
 
  private:
+  // DT_GNU_HASH: four words, a Bloom filter, the buckets, and for each hashed symbol its hash, whose
+  // lowest bit is replaced by one that ends a chain.
+  struct GnuHash {
+    GnuHash() = default;
+    explicit GnuHash(const uint32_t* table);
+
+    [[nodiscard]] bool exists() const { return !buckets.empty(); }
+    // The lowest bit of `hash` need not be known.
+    [[nodiscard]] STICKY_INLINE bool may_hold(uint32_t hash) const {
+      if (!exists()) return true;
+      const uint64_t bits = filter[(hash / 64) & (filter.size() - 1)];
+      return ((bits >> (hash & 62)) & 3) != 0 && ((bits >> ((hash >> filter_shift) & 62)) & 3) != 0;
+    }
+
+    std::span<const uint64_t> filter;
+    std::span<const uint32_t> buckets;
+    uint32_t first_symbol = 0;
+    uint32_t filter_shift = 0;
+    const uint32_t* words = nullptr;
+  };
+
+  [[nodiscard]] Elf64_Sym* search(const char* name, uint32_t hash) const;
   [[nodiscard]] uintptr_t relocated(uintptr_t value) const;
   [[nodiscard]] bool is_definition(size_t index, const char* name) const;
 
@@ -64,7 +91,7 @@ class SymbolTable {
   Elf64_Sym* symbols_ = nullptr;
   const char* strings_ = nullptr;
   const uint16_t* versions_ = nullptr;
-  const uint32_t* gnu_hash_ = nullptr;
+  GnuHash gnu_hash_;
   const uint32_t* old_hash_ = nullptr;
 };
 
@@ -72,14 +99,7 @@ class SymbolTable {
 bool same_name(const char* first, const char* second);
 bool name_starts_with(const char* name, const char* start);
 
-// The rest is for glibc only.
-
-// The program, which heads the list of modules in the order in which they are searched.
-inline const link_map* first_module() { return _r_debug.r_map; }
-const link_map* libc_module();
-// This library, if it stands before libc; else null.
-const link_map* own_module_before_libc();
-// What the loader would find, for a name that libc may have; or null.
+// glibc: what the loader would find, for a name that libc may have; or null.
 void* first_symbol(const char* name);
 
 }  // namespace sticky::os
