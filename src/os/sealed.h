@@ -17,8 +17,6 @@ void make_seals_final();
 
 // A T that nothing may write to after start-up.
 template <typename T>
-struct Sealed : T {
-  void seal() {}
-};
+struct Sealed : T {};
 
 }  // namespace sticky::os
