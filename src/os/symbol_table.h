@@ -61,8 +61,8 @@ class SymbolTable {
   }
 
  private:
-  // DT_GNU_HASH: four words, a Bloom filter, the buckets, and for each hashed symbol its hash, whose
-  // lowest bit is replaced by one that ends a chain.
+  // DT_GNU_HASH: four words, a Bloom filter, the buckets, and for each hashed symbol its hash,
+  // whose lowest bit is replaced by one that ends a chain.
   struct GnuHash {
     GnuHash() = default;
     explicit GnuHash(const uint32_t* table);
