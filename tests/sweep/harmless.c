@@ -309,7 +309,13 @@ static void descriptors_run_out(void) {
 static void outgrow_a_limit(size_t size) {
   static void* volatile stale[400 * MB / (20 * KB)];
   CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){100 * MB, 100 * MB}) == 0);
-  for (size_t i = 0; i < 400 * MB / size; i++) free(stale[i] = touched(malloc(size), 1));
+  bool reused = false;
+  for (size_t i = 0; i < 400 * MB / size; i++) {
+    free(stale[i] = touched(malloc(size), 1));
+    for (size_t old = 0; old < i && old < 400; old++)
+      reused |= overlap((uintptr_t)stale[i], size, (uintptr_t)stale[old], size);
+  }
+  if (reused) puts("reused");
 }
 
 static void limit_with_slots(void) { outgrow_a_limit(20 * KB); }

@@ -113,10 +113,12 @@ static void freed_before_a_fork(void) {
   }
 }
 
-/* Only a thread that allocates has a cache of its own to empty. */
+/* Only a thread that allocates has a cache of its own to empty. Under strict, what it frees waits
+ * for frees that never come, so the decoys are left to the main thread. */
 static void* free_and_end(void* unused) {
   free(touched(malloc(1), 1));
-  return free_victims(), unused;
+  for (size_t i = 0; i < kVictims; i++) free((void*)global[i]);
+  return unused;
 }
 
 static void freed_by_a_thread_that_ends(void) {
@@ -124,6 +126,7 @@ static void freed_by_a_thread_that_ends(void) {
     const struct trial trial = {kSizes[i]};
     make_victims(&trial, global);
     pthread_join(start_thread(free_and_end, NULL), NULL);
+    free_hidden_from(kVictims);
     outlast_the_decoys(&trial);
   }
 }

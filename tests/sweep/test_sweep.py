@@ -15,7 +15,13 @@ REUSE = {case.name: case for case in cases_in(HERE / "reuse.c")}
 PLACES = [name for name in REUSE if not name.startswith("mistake")]
 MISTAKES = [name for name in REUSE if name not in PLACES]
 HARMLESS = [case.name for case in cases_in(HERE / "harmless.c")]
-FIELD = cases_in(*(ROOT / "tests/field" / name for name in ("sandbox.c", "memory.c")))
+# The first needs huge_pages=0. The second counts on freed blocks being reused at once.
+NOT_UNDER_THE_SWEEP = ("unnoticed_advice", "real_time_loop_takes_no_faults")
+FIELD = [
+    case
+    for case in cases_in(ROOT / "tests/field/sandbox.c", ROOT / "tests/field/memory.c")
+    if case.name not in NOT_UNDER_THE_SWEEP
+]
 FEWER_ROOTS = r"^warning: sweep=1 .*roots"
 REUSES = r"^warning: sweep=1 .*reuses"
 
@@ -121,10 +127,13 @@ def test_mappings_stay_roots_unless_it_says_otherwise(harmless, name):
         harmless(name).assert_clean()
 
 
-@pytest.mark.parametrize("name", [name for name in HARMLESS if name.startswith("limit")])
-def test_under_an_address_limit_it_reuses_and_says_so(harmless, name):
-    result = harmless(name).check()
+def test_under_an_address_limit_it_reuses_and_says_so(harmless):
+    result = harmless("limit_with_slots").check()
     assert says_only(result, REUSES), result
+
+
+def test_unmapped_objects_need_no_reuse_under_a_limit(harmless):
+    assert "reused" not in harmless("limit_with_large_objects").assert_clean().stdout
 
 
 def test_the_counters(harmless):

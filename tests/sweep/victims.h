@@ -40,9 +40,11 @@ APART static void make_victims(const struct trial* trial, word* keep) {
   }
 }
 
-APART static void free_victims(void) {
-  for (size_t i = 0; i < COUNT(hidden); i++) free((void*)~hidden[i]);
+APART static void free_hidden_from(size_t first) {
+  for (size_t i = first; i < COUNT(hidden); i++) free((void*)~hidden[i]);
 }
+
+static inline void free_victims(void) { free_hidden_from(0); }
 
 /* Fails if the object lies on a victim. True if it lies on a decoy. */
 APART static bool judge(const void* object, size_t size, size_t victim_size) {
