@@ -1,11 +1,45 @@
 #include "tag/pattern.h"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 #include "os/random.h"
 #include "tag/vectors.h"
 
 namespace sticky::tag {
 
+namespace {
+
 using Words = Vectors<16>;
+
+#if defined(__x86_64__)
+// Busy blocks are read whole, twice, and from the cache that is a matter of instructions.
+__attribute__((target("avx2"))) bool holds_in_wide_steps(uintptr_t start, size_t steps,
+                                                         uint64_t word) {
+  const __m256i wanted = _mm256_set1_epi64x(static_cast<long long>(word));
+  for (const auto* at = pointer_to<const __m256i_u>(start); steps != 0; steps--, at += 8) {
+    __m256i differs{};
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++) differs |= at[i] ^ wanted;
+    if (_mm256_testz_si256(differs, differs) == 0) return false;
+  }
+  return true;
+}
+#endif
+
+// Whether whole words, at least one, are all `word`.
+bool holds(uintptr_t start, size_t size, uint64_t word) {
+#if defined(__x86_64__)
+  constexpr size_t kStep = 256;
+  if (size >= kStep && __builtin_cpu_supports("avx2"))
+    return holds_in_wide_steps(start, size / kStep, word) &&
+           holds_in_wide_steps(start + size - kStep, size % kStep != 0 ? 1 : 0, word);
+#endif
+  return Words::hold(start, size, word);
+}
+
+}  // namespace
 
 uint64_t draw_pattern() {
   uint64_t bits = os::random();
@@ -31,7 +65,7 @@ uintptr_t find_damage(uintptr_t start, size_t size, uint64_t pattern) {
   const uintptr_t words = align_up(start, 8);
   const uintptr_t words_end = align_down(end, 8);
   for (uintptr_t at = start; at < end; at++) {
-    if (at == words && at < words_end && Words::hold(at, words_end - at, pattern)) {
+    if (at == words && at < words_end && holds(at, words_end - at, pattern)) {
       at = words_end - 1;
     } else if (!byte_holds(at, pattern)) {
       return at;
@@ -40,6 +74,6 @@ uintptr_t find_damage(uintptr_t start, size_t size, uint64_t pattern) {
   return 0;
 }
 
-bool is_zero(uintptr_t start, size_t size) { return Words::hold(start, size, 0); }
+bool is_zero(uintptr_t start, size_t size) { return holds(start, size, 0); }
 
 }  // namespace sticky::tag

@@ -23,6 +23,7 @@ bool BusySizes::count_free(size_t size) {
   entry.heat -= std::min(entry.heat, (now - entry.heated_ms) * kBusyBytesPerMs);
   entry.heat = std::min(entry.heat + size, threshold_for(size) + kLargest);
   entry.heated_ms = now;
+  entry.was_kept = false;
   return is_busy(size);
 }
 
@@ -56,6 +57,7 @@ bool BusySizes::was_filled_with_zeroes(size_t size) {
 
 void BusySizes::add(Fenced& block) {
   block.freed_as = frees_;
+  sizes_[index_of(block.size)].was_kept = true;
   if (block.unswept == 0) offer(block);
   pages().spare.add(block, block.open.size);
 }
@@ -65,7 +67,8 @@ void BusySizes::remove(Fenced& block) {
   pages().spare.remove(block, block.open.size);
 }
 
-// The closest fit among the newest, or the largest for what is going to grow in many steps.
+// Among the newest: the closest fit, or the largest for what is going to grow in many steps. Failing
+// that, the one that lacks the fewest pages.
 Fenced* BusySizes::find(const Request& request) const {
   constexpr int kTries = 16;
   const size_t size = request.size;
@@ -76,13 +79,19 @@ Fenced* BusySizes::find(const Request& request) const {
   const size_t least = align_up(size, request.alignment);
   const size_t most = (request.in_steps ? 16 : request.growing ? 4 : 2) * size;
   Fenced* best = nullptr;
-  for (size_t index = index_of(least); index <= index_of(most); index++) {
+  size_t best_cost = SIZE_MAX;
+  for (size_t index = index_of(least / 2); index <= index_of(most); index++) {
     Fenced* block = sizes_[index].resting.back();
     for (int i = 0; i < kTries && block != nullptr; i++, block = SpanList<Fenced>::before(*block)) {
       const size_t has = block->open.size;
-      if (has < least || has > most || block->freed_as == frees_) continue;
-      if (best == nullptr || (request.growing ? has > best->open.size : has < best->open.size))
-        best = block;
+      const size_t cost = has < least ? most + least - has : request.in_steps ? most - has : has;
+      if (has > most || has < least / 2 || block->freed_as == frees_ || cost >= best_cost ||
+          (has < least && (request.growing ||
+                           block->open.base + least + (2 * os::page_size()) > block->extent.end()))) {
+        continue;
+      }
+      best = block;
+      best_cost = cost;
     }
   }
   return best;

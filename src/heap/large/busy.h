@@ -22,18 +22,22 @@ class BusySizes {
   void add(Fenced& block);
   void offer(Fenced& block) { sizes_[index_of(block.open.size)].resting.push_back(block); }
   void remove(Fenced& block);
-  // A resting block for a request, or null.
+  // A resting block for a request, or null. It may be too small, but then has room to grow.
   [[nodiscard]] Fenced* find(const Request& request) const;
 
-  Purged& purged(size_t size) { return sizes_[index_of(size)].purged; }
+  // Whether the last free of this size was kept, and so the next block is likely to be.
+  [[nodiscard]] bool is_kept(size_t size) const { return is_busy(size) && sizes_[index_of(size)].was_kept; }
   void limit(size_t size) { too_large_ = std::min(size, too_large_ - 1) + 1; }
+
+  // A block can grow where it lies, so the sizes share this.
+  Purged purged;
 
  private:
   static constexpr size_t kSmallest = 64 * kKiB;
 
   struct Size {
     SpanList<Fenced> resting;
-    Purged purged;
+    bool was_kept;
     size_t heat;  // the bytes that were freed, less what the clock has taken away
     uint64_t heated_ms;
     size_t trusted_bytes;  // so many more that read as zero are taken to have been written

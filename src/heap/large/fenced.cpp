@@ -66,16 +66,34 @@ void* bring_to_life(Fenced& object) {
   return pointer_to(pointer);
 }
 
-// Under the page lock.
-Fenced* take_busy_block(const Request& request) {
+// These two are called under the page lock. `used_end` is set to the end of the pages that were in use.
+Fenced* take_busy_block(const Request& request, size_t bytes, uintptr_t& used_end) {
   Fenced* const block = fenced_pool().busy.find(request);
   if (block == nullptr) return nullptr;
   fenced_pool().busy.remove(*block);
   step(*block, Life::resting, Life::vacant);
-  if (wake_plot(*block, request)) return block;
+  const size_t lacking = bytes - std::min(bytes, block->open.size);
+  const uintptr_t end = block->open.end();
+  if (wake_plot(*block, request) && (lacking == 0 || move_end(*block, end + lacking))) {
+    if (lacking != 0) pages().spare.note_growth(fenced_pool().busy.purged, lacking);
+    used_end = end;
+    return block;
+  }
   close_plot(*block);
   fenced_pool().retire(*block);
   return nullptr;
+}
+
+// The pages of a block that will be kept are worth being huge ones.
+Fenced* take_fresh_block(const Request& request, size_t bytes) {
+  const bool will_be_kept = request.use == Use::large && fenced_pool().busy.is_kept(request.size);
+  const bool huge = will_be_kept && bytes >= os::kHugePageSize / 2 && os::huge_pages_allowed();
+  Request placed = request;
+  if (huge) placed.alignment = std::max(request.alignment, os::kHugePageSize);
+  Fenced* const object = fenced_pool().take(placed, bytes, will_be_kept ? 3 * bytes : room_for(request));
+  if (huge && object != nullptr && object->ground == Ground::apart)
+    os::prefer_huge_pages(object->open.base, bytes);
+  return object;
 }
 
 // Whether a dying object is worth its pages. One look tells if the program has used a fair part of
@@ -137,7 +155,7 @@ bool refit(Fenced& object, const Request& request) {
     return false;
   }
   if (object.open.end() > old_end)
-    pages().spare.note_growth(fenced_pool().busy.purged(request.size), object.open.end() - old_end);
+    pages().spare.note_growth(fenced_pool().busy.purged, object.open.end() - old_end);
   return true;
 }
 
@@ -195,25 +213,23 @@ void* allocate_fenced(const Request& request) {
   const size_t page = os::page_size();
   const size_t used =
       std::max<size_t>(request.size + (2 * align_up(request.pad, request.alignment)), 1);
-  Fenced* busy_block = nullptr;
+  uintptr_t used_end = 0;
   Fenced* object = nullptr;
   {
     const os::Locked locked(pages().lock);
-    object = busy_block = take_busy_block(request);
-    if (object == nullptr)
-      object = fenced_pool().take(request, align_up(used, page), room_for(request));
+    object = take_busy_block(request, align_up(used, page), used_end);
+    if (object == nullptr) object = take_fresh_block(request, align_up(used, page));
   }
   if (object == nullptr) return nullptr;
   const Object last = describe(*object);
   // It ends against the rear guard, as nearly as its alignment allows, unless it is to grow there.
-  const bool at_front = request.at_front || (busy_block != nullptr && request.growing);
+  const bool at_front = request.at_front || (used_end != 0 && request.growing);
   place(*object, request,
         at_front ? object->open.base
                  : align_down(object->open.end() - used, std::min(request.alignment, page)));
-  if (busy_block != nullptr) {
-    const Extent block = guarded_block(*object);
-    expect_zero({in_view(*object, block.base), block.size}, Kind::use_after_free, last, "malloc");
-  }
+  const Extent block = guarded_block(*object);
+  const Extent old_part = Extent::between(block.base, std::min(block.end(), used_end));
+  expect_zero({in_view(*object, old_part.base), old_part.size}, Kind::use_after_free, last, "malloc");
   return bring_to_life(*object);
 }
 
@@ -246,7 +262,7 @@ void purge_fenced(Fenced& object) {
   expect_zero(object.open, Kind::use_after_free, describe(object), "malloc");
   close_plot(object);
   add_relaxed(pages().purged_bytes, bytes);
-  pages().spare.note_purged(fenced_pool().busy.purged(bytes), bytes);
+  pages().spare.note_purged(fenced_pool().busy.purged, bytes);
   fenced_pool().give(object, true);
 }
 
@@ -290,7 +306,7 @@ void* regrow_fenced(Fenced& object, const Object& found, const Request& request)
     if (grown == nullptr) return nullptr;
     withdraw(object, request.stack);
     pool.give(object);
-    pages().spare.note_growth(pool.busy.purged(bytes), bytes - old_bytes);
+    pages().spare.note_growth(pool.busy.purged, bytes - old_bytes);
     place(*grown, request, grown->open.base + offset);
     // What were guard bytes are now the object's.
     os::set_bytes(pointer_to(grown->first + found.size), 0, guarded_end - offset - found.size);
