@@ -65,6 +65,7 @@ STICKY_DEFINE(long, syscall, long number, long a, long b, long c, long d, long e
   if (next == nullptr) return plain_result(os::sys(number, a, b, c, d, e, f));
   // A page that is filled on demand must not be read at free, and nothing tells which those are.
   if (number == SYS_userfaultfd && runtime::ensure_started()) heap::limit_busy_sizes(0);
+  if (number == SYS_mprotect || number == SYS_pkey_mprotect) heap::note_alteration(a, b, false);
   if (number == SYS_seccomp && seccomp_confines(a, b, c)) {
     return confine((b & kNewListener) != 0, next, number, a, b, c);
   }

@@ -90,7 +90,7 @@ class Events {
   } events_[2 * kMostThreads];
   size_t count_;
 };
-constinit Events events[kPieces] = {};
+alignas(64) constinit Events events[kPieces] = {};
 
 // Returns how many there are, or 0 if they are too many or cannot be listed.
 size_t list_threads(int (&threads)[kMostThreads]) {

@@ -27,8 +27,7 @@ size_t redzone_for(Domain domain) {
 
 Core fastest_core() {
 #if defined(__x86_64__)
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) return avx2_core();
+  if (tag::roots.has_wide_vectors) return avx2_core();
 #endif
   return baseline_core();
 }

@@ -185,7 +185,7 @@ void publish(uint64_t key, Verdict verdict, uintptr_t last_frame) {
 
 }  // namespace
 
-constinit KnownSites known_sites[kKnownSiteSlots] = {};
+alignas(64) constinit KnownSites known_sites[kKnownSiteSlots] = {};
 
 void start_matching() {
   buckets = static_cast<Bucket*>(os::map_metadata(sizeof(Bucket) << kBucketBits));

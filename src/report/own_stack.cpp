@@ -57,7 +57,7 @@ namespace sticky::report {
 
 void call_on_own_stack(void (*function)(void*), void* context) {
   // Static, because a process that is out of memory or mappings still gets its report.
-  alignas(16) static constinit char stack[240 * kKiB] = {};
+  alignas(64) static constinit char stack[240 * kKiB] = {};
   sticky_call_on_stack(context, function, stack + sizeof stack);
 }
 

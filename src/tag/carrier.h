@@ -34,6 +34,7 @@ struct CarrierRoots {
   uint64_t wipe;  // the pattern of freed slots
   Carrier carrier;
   bool repeated_guard_byte;  // every pattern is one byte, for -fsticky=bounds
+  bool has_wide_vectors;     // x86-64: AVX2, and BMI2 with it
   bool synchronous;          // mte: faults are precise
   unsigned tag_block_size;   // mte: the bytes that DC GVA tags, or 0
   // alias: where the views start, aligned to 16 * kAliasSize; else 0.

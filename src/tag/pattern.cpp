@@ -32,7 +32,7 @@ __attribute__((target("avx2"))) bool holds_in_wide_steps(uintptr_t start, size_t
 bool holds(uintptr_t start, size_t size, uint64_t word) {
 #if defined(__x86_64__)
   constexpr size_t kStep = 256;
-  if (size >= kStep && __builtin_cpu_supports("avx2"))
+  if (size >= kStep && roots.has_wide_vectors)
     return holds_in_wide_steps(start, size / kStep, word) &&
            holds_in_wide_steps(start + size - kStep, size % kStep != 0 ? 1 : 0, word);
 #endif

@@ -287,6 +287,7 @@ void start_heap(const std::vector<std::string_view>& words) {
                           .for_bounds = has("bounds"),
                           .strict = has("strict")};
   sweeps = has("sweep");
+  settings.sweep = sweeps;
   tag::Carrier carrier = tag::Carrier::redzone;
   if (has("alias")) {
     require(tag::alias::start() == nullptr, "alias starts");

@@ -51,9 +51,8 @@ uintptr_t nearest_damage(const Extent& run, uint64_t pattern, bool in_front) {
 // first and the last with them.
 bool is_out_of_reach(const Fenced& object, const Extent& run) {
   const Alteration alteration = load_relaxed(object.alteration);
-  const bool has_own_pages = object.first % os::page_size() == 0 && object.size >= os::page_size();
   return alteration == Alteration::replaced ||
-         ((alteration == Alteration::advised || has_own_pages) && !os::is_readable(run.base));
+         (alteration == Alteration::advised && !os::is_readable(run.base));
 }
 
 bool check_run(const Fenced& object, const Extent& run, bool in_front, const char* call) {

@@ -42,6 +42,20 @@ bool stays_bound(Use use, Domain domain, Ground ground) {
           (roots.settings.strict || use != Use::large || domain != kOrdinaryDomain));
 }
 
+// A closed plot in the commons counts against an address limit, and one that stands apart does not.
+// So a plot that a passing refusal sent to the commons leaves them once it is closed.
+void set_apart(Fenced& object) {
+  const bool packed = object.use != Use::large && roots.settings.isolation.packed;
+  if (object.ground != Ground::joined || object.open || packed || keeps_memory() ||
+      !may_stand_apart() || !commons(object.ground).disown(object.extent)) {
+    return;
+  }
+  os::forget_guard(object.fence);
+  object.fence = os::Guard::none;
+  object.ground = Ground::apart;
+  object.alteration = Alteration::none;
+}
+
 size_t class_step(size_t size) { return std::max(kUnit, std::bit_floor(size) / 4); }
 
 }  // namespace
@@ -171,6 +185,7 @@ void FencedPool::give(Fenced& object, bool was_resting) {
   if (!was_resting) await_sweep(object, object.extent.size / (has_pages ? 1 : 16));
   step(object, Life::dying, Life::waiting);
   group.quarantine.push_back(object);
+  set_apart(object);
   group.waiting++;
   group.waiting_bytes += object.extent.size;
   if (has_pages) return leave_quarantine(object);

@@ -213,9 +213,8 @@ void Addresses::give(const Extent& extent) {
   if (!pages().metadata.reserve_spans(1)) return set_map(extent.base, extent.size, vacant_span());
   Vacancy& vacancy = free_.insert(extent);
   Vacancy* const end = end_of_whole_chunk(vacancy.extent);
-  const bool is_idle = purpose_ != Purpose::commons ? end != nullptr
-                                                    : vacancy.extent.size >= kLargestIdle ||
-                                                          mapped_neighbours(vacancy.extent) == 0;
+  const bool is_idle = end != nullptr || mapped_neighbours(vacancy.extent) == 0 ||
+                       (purpose_ == Purpose::commons && vacancy.extent.size >= kLargestIdle);
   if (end != nullptr && end->ground == Ground::joined && !isolated_) {
     return_chunk(vacancy, *end);
   } else if (is_idle && !keeps_memory() &&
@@ -226,9 +225,13 @@ void Addresses::give(const Extent& extent) {
 
 void Addresses::give_torn(const Extent& extent) {
   set_map(extent.base, extent.size, vacant_span());
-  if (!pages().metadata.reserve_spans(1) || !backing_of(ground_).unmap(extent)) return;
-  holes_.insert(extent);
+  if (pages().metadata.reserve_spans(1) && disown(extent)) holes_.insert(extent);
+}
+
+bool Addresses::disown(const Extent& extent) {
+  if (!backing_of(ground_).unmap(extent)) return false;
   note_mapped(extent, -1);
+  return true;
 }
 
 void Addresses::purge(bool every_mapping) {

@@ -43,6 +43,8 @@ class Addresses {
   void give(const Extent& extent);
   // The same for one that has holes.
   void give_torn(const Extent& extent);
+  // Unmaps an extent that was taken and is not coming back.
+  [[nodiscard]] bool disown(const Extent& extent);
   // Gives up the mappings and the pages of all that is free.
   void purge(bool every_mapping);
 

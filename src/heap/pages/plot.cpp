@@ -154,10 +154,11 @@ void close_plot(Plot& plot, bool accessible) {
   const Backing& backing = backing_of(plot.ground);
   backing.restore(plot);
   if (plot.alteration != Alteration::breached) plot.alteration = Alteration::none;
-  // On private memory, markers purge as well.
+  // On private memory, markers purge as well. Other pages are zeroed while they can be written.
+  const bool cover_purges = plot.ground != Ground::window && plot.fence == Guard::marker;
+  if (!cover_purges) make_zero(plot, plot.open);
   const bool covered = !accessible && !keeps_memory() && cover(plot, plot.open);
-  if (!covered || plot.ground == Ground::window || plot.fence != Guard::marker)
-    make_zero(plot, plot.open);
+  if (cover_purges && !covered) make_zero(plot, plot.open);
   const Extent was_open = plot.open;
   set_open(plot, {});
   if (covered || accessible ||
