@@ -223,7 +223,8 @@ void populate(uintptr_t start, size_t size) { suggest(start, size, kAdvicePopula
 // A futex requeue compares a word without waiting, and every sandbox allows it.
 bool is_readable(uintptr_t address) {
   address = align_down(address, 8);
-  return sys(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, address + 4, 1) != -EFAULT;
+  const long result = sys(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, address + 4, 1);
+  return result >= 0 || result == -EAGAIN;
 }
 
 void allow_huge_pages(bool allowed) {

@@ -57,7 +57,7 @@ bool BusySizes::was_filled_with_zeroes(size_t size) {
 
 void BusySizes::add(Fenced& block) {
   block.freed_as = frees_;
-  sizes_[index_of(block.size)].was_kept = true;
+  sizes_[index_of(block.open.size)].was_kept = true;
   if (block.unswept == 0) offer(block);
   pages().spare.add(block, block.open.size);
 }
@@ -77,7 +77,9 @@ Fenced* BusySizes::find(const Request& request) const {
     return nullptr;
   }
   const size_t least = align_up(size, request.alignment);
-  const size_t most = (request.in_steps ? 16 : request.growing ? 4 : 2) * size;
+  // An object may stop growing at once and live for long, so only a few get much room.
+  const bool is_generous = request.growing && load_relaxed(lent_bytes) < 4 * kMiB;
+  const size_t most = (!is_generous ? 2 : request.in_steps ? 16 : 4) * size;
   Fenced* best = nullptr;
   size_t best_cost = SIZE_MAX;
   for (size_t index = index_of(least / 2); index <= index_of(most); index++) {

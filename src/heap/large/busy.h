@@ -31,6 +31,8 @@ class BusySizes {
 
   // A block can grow where it lies, so the sizes share this.
   Purged purged;
+  // What live objects were given beyond their needs. Needs no lock.
+  size_t lent_bytes;
 
  private:
   static constexpr size_t kSmallest = 64 * kKiB;

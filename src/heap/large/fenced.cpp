@@ -33,6 +33,7 @@ void withdraw(Fenced& object, report::StackId stack) {
   store_release(object.live_pointer, kNoLivePointer);
   object.history.freed_at = stack;
   fenced_pool().count(object, -1, -object.size);
+  add_relaxed(fenced_pool().busy.lent_bytes, -std::exchange(object.lent, 0));
   backing_of(object.ground).unshade(object.first, object.size);
 }
 
@@ -77,6 +78,8 @@ Fenced* take_busy_block(const Request& request, size_t bytes, uintptr_t& used_en
   if (wake_plot(*block, request) && (lacking == 0 || move_end(*block, end + lacking))) {
     if (lacking != 0) pages().spare.note_growth(fenced_pool().busy.purged, lacking);
     used_end = end;
+    block->lent = block->open.size - bytes;
+    add_relaxed(fenced_pool().busy.lent_bytes, block->lent);
     return block;
   }
   close_plot(*block);
@@ -102,17 +105,15 @@ bool is_worth_keeping(Fenced& object) {
   if (object.use != Use::large || object.domain != kOrdinaryDomain) return false;
   {
     const os::Locked locked(pages().lock);
-    if (!fenced_pool().busy.count_free(object.size) || object.alteration != Alteration::none ||
-        object.open.size > BusySizes::kLargest) {
+    if (!fenced_pool().busy.count_free(object.open.size) || object.alteration != Alteration::none)
       return false;
-    }
   }
   constexpr size_t kLook = 256;
   const bool in_window = object.ground == Ground::window;
   const size_t offset = in_window ? object.size / 4 * 3 : object.size / 16;
   if (!tag::is_zero(in_view(object, align_up(object.first + offset, kLook)), kLook)) return true;
   const os::Locked locked(pages().lock);
-  return !in_window && fenced_pool().busy.was_filled_with_zeroes(object.size);
+  return !in_window && fenced_pool().busy.was_filled_with_zeroes(object.open.size);
 }
 
 void quarantine(Fenced& object) {
@@ -135,7 +136,7 @@ uintptr_t end_for(const Fenced& object, const Request& request) {
     const uintptr_t roomy = align_down(object.first + size + (size / 8), page);
     return request.in_steps ? std::clamp(roomy, exact, last) : exact;
   }
-  const bool is_busy = busy.is_busy(object.size);
+  const bool is_busy = busy.is_busy(object.open.size);
   const bool has_room = object.open.end() - (object.first + object.size) > page;
   const size_t most_room = std::max(size / 4, std::min(16 * size, BusySizes::kLargest));
   if ((is_busy || has_room) && size >= object.size / 4 * 3 &&

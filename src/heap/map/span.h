@@ -147,6 +147,7 @@ struct Fenced : Plot {
   const Variable* variable;
   size_t unswept;  // what it counts for among the bytes that wait for a sweep, or 0 if it does not
   uint64_t candidate;
+  size_t lent;  // what its busy block had beyond its needs
   uint64_t freed_as;  // which free of a large object it was
 
   [[nodiscard]] bool is_live() const {
