@@ -219,6 +219,7 @@ void FencedPool::give_up_addresses() {
 void FencedPool::count(const Fenced& object, long objects, size_t bytes) {
   add_relaxed(group_of(object.use).live, objects);
   add_relaxed(group_of(object.use).live_bytes, bytes);
+  add_relaxed(pages().spare.fenced_bytes_in_use, bytes);
 }
 
 void FencedPool::add_statistics(Statistics& total) const {

@@ -21,7 +21,8 @@ void Spare::add(Span& span, size_t bytes) {
   if (bytes_ <= kAllowance + (slab_bytes_in_use / 4) + budget_) return;
   // To keep a part of a peak that outgrows even the largest budget would save little.
   if (budget_ == kLargestBudget) budget_ = 0;
-  make_due(std::max(kPurgeStep, 2 * bytes));
+  // A sweep adds many slabs before any is purged.
+  make_due(std::max({kPurgeStep, 2 * bytes, due_ + bytes}));
 }
 
 void Spare::remove(Span& span, size_t bytes) {
@@ -44,7 +45,9 @@ void Spare::note_growth(Purged& size, size_t bytes) {
   // Other growth means that the program has moved on to other sizes.
   budget_ = std::min(budget_ + taken_back, kLargestBudget);
   budget_ -= std::min(budget_, (bytes - taken_back) / 2);
-  const size_t kept = kLeastSpare + budget_;
+  const size_t in_use = slab_bytes_in_use + load_relaxed(fenced_bytes_in_use) + bytes;
+  peak_ = std::max(peak_, in_use);
+  const size_t kept = kLeastSpare + std::min(budget_, peak_ + (peak_ / 4) - in_use);
   if (bytes_ > kept) make_due(std::min(due_ + bytes, bytes_ - kept));
 }
 
@@ -52,6 +55,7 @@ bool Spare::decay(uint64_t now_ms) {
   constexpr uint64_t kMostPeriods = 64;
   for (uint64_t n = std::min((now_ms - faded_ms_) / kDecayMs, kMostPeriods); n != 0; n--) {
     budget_ -= budget_ / 16;
+    peak_ -= peak_ / 16;
     faded_ms_ = now_ms;
   }
   size_t stale = 0;

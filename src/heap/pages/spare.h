@@ -3,7 +3,8 @@
 // threads/reclaim.cpp purges it, oldest first.
 //
 //   - The budget is what the program has lately taken back after it was purged. It fades with time.
-//   - Fresh memory is paid for by purging as much of what is spare beyond the budget.
+//   - Fresh memory is paid for by purging as much of what is spare beyond the budget. Sizes do
+//     not all peak at once, so the budget never takes the heap beyond 1.25 times its peak use.
 //   - Without such growth, 8 MiB and a quarter of the slabs in use may stay on top of the budget.
 //   - What has lain unused for a period of the clock goes, whatever the budget.
 #pragma once
@@ -47,7 +48,9 @@ class Spare {
   [[nodiscard]] size_t growth() const { return load_relaxed(growth_); }
   [[nodiscard]] Span* oldest() const { return list_.front(); }
 
-  size_t slab_bytes_in_use = 0;  // kept up by the slabs
+  // Their owners keep these up, the second without the lock.
+  size_t slab_bytes_in_use = 0;
+  size_t fenced_bytes_in_use = 0;
 
  private:
   void make_due(size_t bytes) { store_relaxed(due_, std::max(due_, bytes)); }
@@ -55,6 +58,7 @@ class Spare {
   SpareSpans<Span> list_;
   size_t bytes_ = 0;
   size_t budget_ = 0;
+  size_t peak_ = 0;  // of what is in use, of late
   size_t due_ = 0;
   size_t growth_ = 0;
   uint64_t faded_ms_ = 0;

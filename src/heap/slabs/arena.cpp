@@ -193,7 +193,7 @@ size_t take_slots(Arena& arena, BinId bin, os::Random& random, std::span<Slot> s
 
 void return_slots(std::span<const Slot> slots) { hand_in<false>(slots); }
 
-void free_candidates(Slab& slab) {
+bool free_candidates(Slab& slab) {
   Arena& arena = slabs().arenas[slab.arena];
   const os::Locked locked(arena.lock);
   size_t count = 0;
@@ -207,7 +207,9 @@ void free_candidates(Slab& slab) {
   arena.slots_waiting -= count;
   arena.bytes_waiting -= count * slab.slot_size;
   add_relaxed(pages().waiting_bytes, -(count * slab.slot_size));
+  const bool all = count == slab.slots_out();
   if (count != 0) count_as_free(arena, slab, count);
+  return all;
 }
 
 void retire_slots(Arena& arena, std::span<const Slot> slots) {

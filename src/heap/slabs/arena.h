@@ -51,8 +51,8 @@ void return_slots(std::span<const Slot> slots);
 void retire_slots(Arena& arena, std::span<const Slot> slots);
 void empty_quarantines(Arena& arena);
 void check_quarantines(Arena& arena, const char* call);
-// Ends the wait of the slots that are still candidates after a sweep.
-void free_candidates(Slab& slab);
+// Ends the wait of the slots that are still candidates after a sweep. True if that was all.
+bool free_candidates(Slab& slab);
 
 // Purges the pages between the objects of slabs: with `all`, in every slab that may have such, and
 // else in a few that are mostly free and have long been idle. True if there are more of those.

@@ -108,13 +108,15 @@ bool scan_heap_on(Reader& reader) {
 size_t release(Span& span, bool checks) {
   if (span.kind == SpanKind::slab) {
     auto& slab = static_cast<Slab&>(span);
+    const size_t bytes = slab.extent.size;
     size_t checked = 0;
     for (size_t word = 0; checks && word * 64 < slab.slot_count; word++) {
       const uint64_t bits = load_acquire(slab.waiting_bits[word]) & ~slab.candidate_bits[word];
       checked += check_slots(slab, word, bits, "sweep") * slab.slot_size;
     }
-    free_candidates(slab);
-    return checked + kKiB;
+    const bool emptied = free_candidates(slab);
+    // A slab that has become empty may soon have to be purged.
+    return checked + (emptied ? bytes / 2 : kKiB);
   }
   auto& object = static_cast<Fenced&>(span);
   const os::Locked locked(pages().lock);

@@ -121,9 +121,9 @@ bool make_way(Cache& cache, BinId id) {
 }
 
 void review(Cache& cache, BinId newest) {
-  constexpr size_t kForAllThreads = 32 * kMiB;
+  constexpr size_t kForAllThreads = 8 * kMiB;
   if (is_interrupting(cache)) return;
-  const size_t share = std::clamp(kForAllThreads / cache_count(), 64 * kKiB, 2 * kMiB);
+  const size_t share = std::clamp(kForAllThreads / cache_count(), 16 * kKiB, 2 * kMiB);
   const os::Locked locked(cache.lock);
   cache.until_review = static_cast<ptrdiff_t>(share / 4);
   const auto bytes_in = [](BinId id, const Bin& bin) {

@@ -21,7 +21,7 @@ void purge_due() {
 // One cached slot keeps a whole slab from other uses. So at each period of the clock, and whenever
 // the heap has grown by a fair part, this thread's bins and those of a few others give theirs up.
 void make_round_of_caches(uint64_t now_ms) {
-  constexpr size_t kMostVisits = 16;
+  constexpr size_t kMostVisits = 64;
   Registry& all = registry();
   if (!all.lock.try_lock()) return;
   {
