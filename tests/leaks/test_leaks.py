@@ -90,9 +90,10 @@ def test_a_lost_cycle_is_found(start):
 
 
 @pytest.mark.parametrize("name", ["tree", "through_a_large_object"])
-def test_mte(arm64, name):
-    program = arm64.compile(SOURCE, "-fPIC")
-    result = arm64.run(program, name, options="leaks=1:mode=mte:mte_check=sync").check()
+def test_mte(kernel, name):
+    """qemu-user will not do: it has a thread of its own, which the search cannot stop."""
+    program = kernel.compile(SOURCE, "-fPIC")
+    result = kernel.run(program, name, options="leaks=1:mode=mte:mte_check=sync").check()
     assert leaks_in(result) == LOST.get(name, [])
 
 
