@@ -58,10 +58,8 @@ size_t index_in(const Slab& slab, uintptr_t pointer) {
 void* try_allocate(const Request& request) {
   const size_t size_class = class_for(request);
   if (size_class == kClassCount) {
-    // Before, for a sweep that may free what is wanted, and after, to pay for fresh memory.
-    catch_up(true);
     void* const object = allocate_fenced(request);
-    if (object != nullptr) catch_up(false);
+    if (object != nullptr) catch_up();
     return object;
   }
   void* const object = core.take(
@@ -171,7 +169,7 @@ void release(const Object& object, report::StackId stack) {
         release_fenced(fenced, object, stack);
         tick();
       });
-  catch_up(false);
+  catch_up();
 }
 
 bool resize(const Object& object, const Request& request) {
@@ -184,7 +182,7 @@ bool resize(const Object& object, const Request& request) {
                          [&] { return core.resize(slab, object.start, size); });
       },
       [&](Fenced& fenced) { return resize_fenced(fenced, object, request); });
-  catch_up(true);
+  catch_up();
   return resized;
 }
 

@@ -60,13 +60,27 @@ bool Reader::is_readable(uintptr_t address) {
   return false;
 }
 
+// MADV_POPULATE_READ, of Linux 5.14, probes a whole range in one call. An emulator accepts it even
+// for the guard page in front of our metadata.
+bool Reader::is_all_readable(const Extent& range) {
+  constexpr int kPopulateRead = 22;
+  const size_t page = os::page_size();
+  const auto probe = [&](uintptr_t start, uintptr_t end) {
+    return os::suggest(align_down(start, page), end - align_down(start, page), kPopulateRead);
+  };
+  if (buffers_.probes_ranges == 0) {
+    const uintptr_t own = align_down(address_of(roots.pages), page);
+    buffers_.probes_ranges = probe(own, own + page) && !probe(own - page, own) ? 2 : 1;
+  }
+  return buffers_.probes_ranges == 2 && has_kernel() && probe(range.base, range.end());
+}
+
 // The next pages of a range that may hold what the program wrote. If there are none nearby, the run
 // is empty and starts where the search is to go on.
 Extent Reader::next_written(const Extent& range) {
   const size_t page = os::page_size();
   const size_t count = std::min(range.size / page, kPagesAtOnce);
   auto* const bytes = reinterpret_cast<uint8_t*>(buffers_.page_entries);
-  if (count <= 4 && !has_kernel()) return range;
   budget -= kCostOfACall;
   Extent run{range.base, count * page};
   if (tag::in_window(range.base)) {
@@ -99,8 +113,9 @@ void Reader::scan_by_kernel(const Extent& range) {
 void Reader::scan_held(const Extent& range, const Span* span) {
   if (span != nullptr && load_relaxed(span->alteration) != Alteration::none && has_kernel())
     return scan_by_kernel(range);
+  const bool all = range.size > os::page_size() && is_all_readable(range);
   for (uintptr_t at = range.base; at < range.end();) {
-    const uintptr_t start = at;
+    const uintptr_t start = std::exchange(at, all ? range.end() : at);
     while (at < range.end() && is_readable(at)) at = align_down(at, os::page_size()) + os::page_size();
     marker_.scan(start, std::min(at, range.end()) - start);
     budget -= static_cast<ptrdiff_t>(at - start);

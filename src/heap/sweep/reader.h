@@ -11,6 +11,7 @@ namespace sticky::heap {
 struct ReaderBuffers {
   uint64_t page_entries[512];
   char copy[64 * kKiB];
+  uint8_t probes_ranges;  // 1 or 2 for no or yes, once that is known
 };
 
 // Lasts for one slice of a sweep, since it holds two descriptors.
@@ -42,6 +43,7 @@ class Reader {
   Extent next_written(const Extent& range);
   void scan_by_kernel(const Extent& range);
   bool is_readable(uintptr_t address);
+  bool is_all_readable(const Extent& range);
 
   Marker& marker_;
   ReaderBuffers& buffers_;

@@ -33,7 +33,7 @@ size_t expected_cost() {
 }
 
 // The work is in proportion to this, so the time for each freed byte stays the same at any scale.
-size_t threshold_for(size_t cost) { return std::max(kLeastWaiting, cost / 4); }
+size_t threshold_for(size_t cost) { return std::max(kLeastWaiting, cost / 5); }
 
 size_t freshly_waiting() {
   const size_t waiting = load_relaxed(pages().waiting_bytes);
@@ -210,7 +210,7 @@ void expect_fewer_roots() {
       "pointers in memory from mmap, and on the stacks of threads that never allocate");
 }
 
-void advance_sweep(bool may_begin) {
+void advance_sweep(bool wanted) {
   if (Lock::is_inside() || !take_turn()) return;
   Sweep& state = sweep();
   Pages& all = pages();
@@ -222,16 +222,18 @@ void advance_sweep(bool may_begin) {
     const size_t bytes = std::clamp(owed, kSlice, kLargestPause);
     state.pace = std::min(now, state.pace + (bytes / kScannedPerFreed));
     work(bytes);
-  } else if (may_begin && freshly_waiting() >= threshold) {
+  } else if (freshly_waiting() < threshold) {
+    state.growth = all.spare.growth();
+  } else if (wanted || all.spare.growth() != state.growth) {
     state.pace = now;
     work(cost <= kLargestPause ? 2 * kLargestPause : kSlice);
   }
   const bool idle = state.phase == Phase::idle;
   const size_t missing = threshold - std::min(threshold, freshly_waiting());
-  const size_t due = idle ? now + (may_begin || missing != 0 ? std::min(missing, kMiB) : 0)
+  const size_t due = idle ? now + std::clamp(missing, kUnit / 4, kMiB)
                           : state.pace + (kSlice / kScannedPerFreed);
   store_relaxed(all.sweep_is_due_at, due);
-  store_relaxed(all.sweep_is_late_at, (idle ? now + missing : state.pace) + (threshold / 2));
+  store_relaxed(all.sweep_is_late_at, (idle ? now + missing : state.pace) + (threshold / 4));
   all.sweep_lock.unlock();
 }
 

@@ -18,6 +18,7 @@ struct Sweep {
   Phase phase;
   uintptr_t resume_at;  // in the fenced object at its pool's cursor
   size_t pace;          // Pages::pace() at which the next slice is due
+  size_t growth;        // Spare::growth() when a sweep was last not yet due
   size_t root_cost;     // these three of the last sweep, in bytes
   size_t fenced_cost;
   size_t retained_bytes;

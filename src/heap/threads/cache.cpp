@@ -94,7 +94,7 @@ size_t take_from_slabs(Cache& cache, BinId id, Bin& bin, size_t batch) {
 bool refill(Cache& cache, BinId id) {
   if (STICKY_UNLIKELY(is_interrupting(cache))) return false;
   // First, since it may take ready slots back.
-  catch_up(true);
+  catch_up();
   Bin& bin = cache.bin(id);
   const BinShape& shape = kBinShapes[class_of(id)];
   const os::Locked locked(cache.lock);
@@ -110,7 +110,7 @@ bool refill(Cache& cache, BinId id) {
 
 bool make_way(Cache& cache, BinId id) {
   if (STICKY_UNLIKELY(is_interrupting(cache))) return false;
-  catch_up(false);
+  catch_up();
   Bin& bin = cache.bin(id);
   const os::Locked locked(cache.lock);
   open_bin(cache, id, bin);

@@ -23,13 +23,19 @@ class Calls {
     return {{roots.partitions > 1 ? allocate<true> : allocate<false>, release<false>, release<true>,
              reallocate},
             allocate_in,
-            take<false>,
+            take_any,
             give_back,
             resize};
   }
 
  private:
   using Steps = Slots<Carrier, Redzone, Width>;
+  // x86-64 CPUs without AVX2 are too few to be worth the code.
+#if defined(__x86_64__)
+  static constexpr bool kHasShortForms = Width > 16;
+#else
+  static constexpr bool kHasShortForms = true;
+#endif
   static constexpr size_t kLargestSize = kLargestSlot - Redzone;
 
   static constexpr size_t bytes_for(size_t size) {
@@ -87,11 +93,16 @@ class Calls {
     return use<Small>(cache, slot, slot.slab().slot_size, size);
   }
 
+  static STICKY_NOINLINE void* take_any(Cache& cache, BinId id, size_t size) {
+    return take<false>(cache, id, size);
+  }
+
   // In the best class for its size.
   static STICKY_INLINE void* take_in(size_t lane, size_t bytes, size_t size) {
     Cache& cache = *this_thread.cache;
-    return bytes <= kLargestSmallSlot ? take<true>(cache, bin_of(lane, class_for(bytes)), size)
-                                      : take<false>(cache, bin_of(lane, class_for(bytes)), size);
+    const BinId id = bin_of(lane, class_for(bytes));
+    return kHasShortForms && bytes <= kLargestSmallSlot ? take<true>(cache, id, size)
+                                                        : take_any(cache, id, size);
   }
 
   static STICKY_INLINE bool push_any(Cache& cache, const Held& object) {
@@ -122,7 +133,7 @@ class Calls {
            load_relaxed(object.slab->pins) == 0;
   }
 
-  static STICKY_INLINE void* allocate_in(size_t size, uintptr_t caller,
+  static STICKY_NOINLINE void* allocate_in(size_t size, uintptr_t caller,
                                          AllocateOtherwise* otherwise, Domain domain) {
     if (this_thread.countdown <= 0 || this_thread.small_sizes == 0 || size > kLargestSize)
       return otherwise(size, caller);
@@ -132,7 +143,7 @@ class Calls {
     return object;
   }
 
-  static STICKY_NOINLINE void* allocate_any(size_t size, uintptr_t caller,
+  static STICKY_INLINE void* allocate_any(size_t size, uintptr_t caller,
                                             AllocateOtherwise* otherwise) {
     this_thread.countdown++;
     return allocate_in(size, caller, otherwise, kOrdinaryDomain);
@@ -140,7 +151,7 @@ class Calls {
 
   template <bool Partitioned>
   static STICKY_PINNED void* allocate(size_t size, uintptr_t caller, AllocateOtherwise* otherwise) {
-    if (STICKY_LIKELY(--this_thread.countdown >= 0) &&
+    if (STICKY_LIKELY(--this_thread.countdown >= 0) && kHasShortForms &&
         STICKY_LIKELY(size < this_thread.small_sizes)) {
       constexpr size_t kStride = offset_of(1) - offset_of(0);
       const size_t slot_size = align_up(bytes_for(size), 16);
@@ -166,7 +177,7 @@ class Calls {
     if (!Sized) size = 0;
     Span* const span = span_at(address_of(pointer));
     Held object{};
-    if (STICKY_UNLIKELY(span == nullptr) ||
+    if (!kHasShortForms || STICKY_UNLIKELY(span == nullptr) ||
         !Steps::template find<true>(*span, load_relaxed(span->small_bytes), address_of(pointer),
                                     object) ||
         STICKY_UNLIKELY(size > object.size())) {
@@ -188,7 +199,7 @@ class Calls {
     void* const moved = take_in(old.slab->bin / kBinsPerLane, bytes, size);
     if (moved == nullptr) return otherwise(pointer, size, caller);
     os::copy_bytes(moved, pointer, std::min(size, old.size()));
-    const bool small = old.slot_size <= kLargestSmallSlot && Steps::is_snug(old);
+    const bool small = kHasShortForms && old.slot_size <= kLargestSmallSlot && Steps::is_snug(old);
     if (STICKY_LIKELY((small && push<true>(nullptr, old)) ||
                       give_back(cache, *old.slab, old.pointer)))
       return moved;

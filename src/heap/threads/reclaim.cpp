@@ -86,7 +86,7 @@ void tick() {
   store_relaxed(all.ticked_ms, now);
   add_relaxed(slabs().period, 1);
   make_round_of_caches(now);
-  if (roots.settings.sweep) advance_sweep(false);
+  if (roots.settings.sweep) advance_sweep(true);
 }
 
 void check_cached_slots() {

@@ -8,9 +8,10 @@ namespace sticky::heap {
 
 void do_what_is_due();
 
-// sweep/ has these. Only an allocation begins a sweep, since nothing else gains by one.
+// sweep/ has these. A sweep that is due begins once the heap has to grow, or if memory is `wanted`
+// back.
 [[nodiscard]] bool start_sweep();
-void advance_sweep(bool may_begin);
+void advance_sweep(bool wanted);
 // A whole sweep at once.
 void sweep_now();
 // For want of memory: ends every wait for a sweep.
@@ -18,10 +19,10 @@ void release_unswept();
 void add_sweep_statistics(Statistics& total);
 
 // For the slow paths, around their taking or returning memory.
-STICKY_INLINE void catch_up(bool allocates) {
+STICKY_INLINE void catch_up() {
   const Pages& all = pages();
   if (STICKY_UNLIKELY(roots.settings.sweep) && all.pace() >= load_relaxed(all.sweep_is_due_at))
-    advance_sweep(allocates);
+    advance_sweep(false);
   if (STICKY_UNLIKELY(all.spare.is_due() ||
                       all.spare.growth() >= load_relaxed(registry().next_round_at))) {
     do_what_is_due();
