@@ -80,6 +80,7 @@ STICKY_RACY void Marker::scan(uintptr_t start, size_t size) {
   const uintptr_t end = align_down(start + size, 8);
   uintptr_t at = align_up(start, 8);
   for (; at + kBlock <= end; at += kBlock) {
+    __builtin_prefetch(pointer_to(at + (16 * kBlock)));
     Words likely{};
 #pragma GCC unroll 4
     for (size_t offset = 0; offset < kBlock; offset += sizeof(Lanes)) {

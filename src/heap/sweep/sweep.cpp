@@ -17,23 +17,23 @@ constexpr size_t kSlice = 2 * kMiB;
 // Up to this, a sweep is made in one go, which gives no pointer a chance to move past it.
 constexpr size_t kLargestPause = 16 * kMiB;
 // So many bytes are scanned for each that is freed, so a sweep ends long before the next is due.
-constexpr size_t kScannedPerFreed = 16;
+constexpr size_t kScannedPerFreed = 64;
 constexpr size_t kLeastWaiting = 4 * kMiB;
 
 // What a sweep has to read, and what it is likely to find still pointed at. Only the last one tells
 // how much of the large objects has pages.
 size_t expected_cost() {
-  const os::Locked locked(pages().lock);
-  Statistics total{};
-  fenced_pool().add_statistics(total);
-  const size_t slabs = pages().spare.slab_bytes_in_use;
-  const size_t waiting = load_relaxed(pages().waiting_bytes);
-  return slabs - std::min(slabs, waiting) + std::min(total.active_bytes, sweep().fenced_cost) +
-         sweep().root_cost + sweep().retained_bytes;
+  size_t cost = std::min(load_relaxed(pages().spare.fenced_bytes_in_use), sweep().fenced_cost) +
+                sweep().root_cost + sweep().retained_bytes;
+  for (Arena& arena : std::span(slabs().arenas, slabs().arena_count)) {
+    const os::Locked locked(arena.lock);
+    cost += arena.bytes_out - arena.bytes_waiting;
+  }
+  return cost;
 }
 
 // The work is in proportion to this, so the time for each freed byte stays the same at any scale.
-size_t threshold_for(size_t cost) { return std::max(kLeastWaiting, cost / 5); }
+size_t threshold_for(size_t cost) { return std::max(kLeastWaiting, cost / 4); }
 
 size_t freshly_waiting() {
   const size_t waiting = load_relaxed(pages().waiting_bytes);
