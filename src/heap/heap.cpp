@@ -66,7 +66,8 @@ void* try_allocate(const Request& request) {
       *UsedCache(), bin_of(lane_for(request.domain, request.caller), size_class), request.size);
   if (object != nullptr && roots.settings.keep_history) {
     const auto& slab = static_cast<Slab&>(*span_at(address_of(object)));
-    slab.histories[index_in(slab, address_of(object))] = {request.stack, 0, request.origin, request.exempt};
+    slab.histories[index_in(slab, address_of(object))] = {request.stack, 0, request.origin,
+                                                          request.exempt};
   }
   return object;
 }
@@ -75,7 +76,8 @@ void* try_allocate(const Request& request) {
 template <typename Attempt>
 void* with_sacrifices(size_t bytes, Attempt attempt) {
   void* object = attempt();
-  for (const Sacrifice sacrifice : {Sacrifice::spare_memory, Sacrifice::protections, Sacrifice::sweep}) {
+  for (const Sacrifice sacrifice :
+       {Sacrifice::spare_memory, Sacrifice::protections, Sacrifice::sweep}) {
     if (object == nullptr && make_room(bytes, sacrifice)) object = attempt();
   }
   return object;

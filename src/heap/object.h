@@ -41,7 +41,7 @@ struct Request {
   bool zeroed = false;    // matters to another allocator only: our own objects always are
   bool growing = false;   // by realloc, so that room to grow further pays
   bool in_steps = false;  // so little that many more such calls are likely: see is_small_step()
-  bool exempt = false;  // from the search for leaks
+  bool exempt = false;    // from the search for leaks
   report::StackId stack = 0;
   uintptr_t caller = 0;  // chooses the partition
 

@@ -1,6 +1,6 @@
 // Where the heap's state is. Each folder keeps its own in metadata memory, and the root that leads
-// there is read-only. Locks are taken in this order: the sweep, the registry, the shared cache's turn, one
-// cache, one arena, pages.
+// there is read-only. Locks are taken in this order: the sweep, the registry, the shared cache's
+// turn, one cache, one arena, pages.
 #pragma once
 
 #include "heap/heap.h"

@@ -43,7 +43,8 @@ bool each_thread(int process, Visit visit) {
   alignas(8) char entries[2048];
   long size = 0;
   while ((size = sys(SYS_getdents64, folder.descriptor, entries, sizeof entries)) > 0) {
-    for (const char* at = entries; at < entries + size; at += *reinterpret_cast<const uint16_t*>(at + 16)) {
+    for (const char* at = entries; at < entries + size;
+         at += *reinterpret_cast<const uint16_t*>(at + 16)) {
       int thread = 0;
       std::from_chars(at + kNameOffset, entries + size, thread);
       if (thread != 0 && !visit(thread)) return false;
@@ -62,10 +63,12 @@ bool StoppedThreads::stop(int thread) {
   sys(SYS_ptrace, kInterrupt, thread, 0, 0);
   if (failed(sys(SYS_wait4, thread, &status, kAnyChild, 0))) return false;
   if ((status & 0xff) != 0x7f) return true;
-  if ((status >> 16) == 0) return !failed(sys(SYS_ptrace, kDetach, thread, 0, status >> 8)) && stop(thread);
+  if ((status >> 16) == 0)
+    return !failed(sys(SYS_ptrace, kDetach, thread, 0, status >> 8)) && stop(thread);
   for (const int set : {NT_PRSTATUS, NT_PRFPREG}) {
     iovec place{registers_ + size_, kBytesPerSet};
-    if ((size_ += kBytesPerSet) > kRoom - kStack || failed(sys(SYS_ptrace, kGetRegisters, thread, set, &place)))
+    if ((size_ += kBytesPerSet) > kRoom - kStack ||
+        failed(sys(SYS_ptrace, kGetRegisters, thread, set, &place)))
       return false;
   }
   return true;
@@ -105,7 +108,8 @@ StoppedThreads::StoppedThreads() : process_(process_id()), caller_(thread_id()) 
   registers_ = static_cast<char*>(map_metadata(kRoom));
   if (clone == nullptr || registers_ == nullptr) return;
   const uint64_t mask = set_signal_mask(UINT64_MAX);
-  tracer_ = clone(trace, registers_ + kRoom, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_UNTRACED, this);
+  tracer_ =
+      clone(trace, registers_ + kRoom, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_UNTRACED, this);
   set_signal_mask(mask);
   if (tracer_ <= 0) return;
   sys(SYS_prctl, kSetPtracer, tracer_, 0, 0, 0);

@@ -32,8 +32,8 @@ bool discards(int advice) {
 // Whether the advice stays on the pages, and would then harm a later object there. That leaves out
 // hints on huge pages (14 and 15), and those that act once (20 to 25 among them).
 bool lasts(int advice) {
-  return advice != MADV_NORMAL && advice != MADV_WILLNEED && !discards(advice) && advice != 14 && advice != 15 &&
-         (advice < 20 || advice > 25);
+  return advice != MADV_NORMAL && advice != MADV_WILLNEED && !discards(advice) && advice != 14 &&
+         advice != 15 && (advice < 20 || advice > 25);
 }
 
 bool is_inside_live_object(uintptr_t start, size_t size) {

@@ -141,13 +141,15 @@ struct Suppressing {
   }
   // Only a symbolizer knows source files and inlined functions.
   void by_source() const {
-    void* const room = config::options.symbolize ? os::map_metadata(sizeof(report::Details)) : nullptr;
+    void* const room =
+        config::options.symbolize ? os::map_metadata(sizeof(report::Details)) : nullptr;
     exempt_where([&](const Lost& site) {
       return room != nullptr &&
-             std::ranges::any_of((new (room) report::Details(fault_for(site), {}, false))->allocated_at,
-                                 [&](const report::Frame& frame) {
-                                   return suppressions.match(frame.file) || suppressions.match(frame.function);
-                                 });
+             std::ranges::any_of(
+                 (new (room) report::Details(fault_for(site), {}, false))->allocated_at,
+                 [&](const report::Frame& frame) {
+                   return suppressions.match(frame.file) || suppressions.match(frame.function);
+                 });
     });
   }
 };
@@ -161,7 +163,8 @@ void sort(std::span<Lost> lost, bool (*before)(const Lost&, const Lost&)) {
 bool search(uintptr_t stack, std::span<Lost>& lost) {
   if (const char* const obstacle = heap::find_leaks(stack, lost)) {
     os::Text<> line;
-    line << "warning: leaks=1 lacks some of the roots of this process and reports nothing: " << obstacle;
+    line << "warning: leaks=1 lacks some of the roots of this process and reports nothing: "
+         << obstacle;
     os::say(line.view());
     return false;
   }

@@ -22,7 +22,7 @@ else
   steps = '40000'
 endif
 # The scan races with the program by design, so ThreadSanitizer does not see it.
-swept = {'sweep': [variants.keys()[0].split('-')[0], 'sweep'], 'sweep-strict': ['redzone', 'strict', 'sweep']}
+swept = {'sweep': [host_machine.cpu_family() == 'aarch64' ? 'mte' : 'redzone', 'sweep'], 'sweep-strict': ['redzone', 'strict', 'sweep']}
 foreach name, arguments : variants + swept
   test('heap-model-' + name, model, args: [steps] + arguments, timeout: 300)
 endforeach

@@ -67,8 +67,8 @@ void BusySizes::remove(Fenced& block) {
   pages().spare.remove(block, block.open.size);
 }
 
-// Among the newest: the closest fit, or the largest for what is going to grow in many steps. Failing
-// that, the one that lacks the fewest pages.
+// Among the newest: the closest fit, or the largest for what is going to grow in many steps.
+// Failing that, the one that lacks the fewest pages.
 Fenced* BusySizes::find(const Request& request) const {
   constexpr int kTries = 16;
   const size_t size = request.size;
@@ -88,8 +88,8 @@ Fenced* BusySizes::find(const Request& request) const {
       const size_t has = block->open.size;
       const size_t cost = has < least ? most + least - has : request.in_steps ? most - has : has;
       if (has > most || has < least / 2 || block->freed_as == frees_ || cost >= best_cost ||
-          (has < least && (request.growing ||
-                           block->open.base + least + (2 * os::page_size()) > block->extent.end()))) {
+          (has < least && (request.growing || block->open.base + least + (2 * os::page_size()) >
+                                                  block->extent.end()))) {
         continue;
       }
       best = block;

@@ -26,7 +26,9 @@ class BusySizes {
   [[nodiscard]] Fenced* find(const Request& request) const;
 
   // Whether the last free of this size was kept, and so the next block is likely to be.
-  [[nodiscard]] bool is_kept(size_t size) const { return is_busy(size) && sizes_[index_of(size)].was_kept; }
+  [[nodiscard]] bool is_kept(size_t size) const {
+    return is_busy(size) && sizes_[index_of(size)].was_kept;
+  }
   void limit(size_t size) { too_large_ = std::min(size, too_large_ - 1) + 1; }
 
   // A block can grow where it lies, so the sizes share this.

@@ -67,7 +67,8 @@ void* bring_to_life(Fenced& object) {
   return pointer_to(pointer);
 }
 
-// These two are called under the page lock. `used_end` is set to the end of the pages that were in use.
+// These two are called under the page lock. `used_end` is set to the end of the pages that were in
+// use.
 Fenced* take_busy_block(const Request& request, size_t bytes, uintptr_t& used_end) {
   Fenced* const block = fenced_pool().busy.find(request);
   if (block == nullptr) return nullptr;
@@ -93,7 +94,8 @@ Fenced* take_fresh_block(const Request& request, size_t bytes) {
   const bool huge = will_be_kept && bytes >= os::kHugePageSize / 2 && os::huge_pages_allowed();
   Request placed = request;
   if (huge) placed.alignment = std::max(request.alignment, os::kHugePageSize);
-  Fenced* const object = fenced_pool().take(placed, bytes, will_be_kept ? 3 * bytes : room_for(request));
+  Fenced* const object =
+      fenced_pool().take(placed, bytes, will_be_kept ? 3 * bytes : room_for(request));
   if (huge && object != nullptr && object->ground == Ground::apart)
     os::prefer_huge_pages(object->open.base, bytes);
   return object;
@@ -230,7 +232,8 @@ void* allocate_fenced(const Request& request) {
                  : align_down(object->open.end() - used, std::min(request.alignment, page)));
   const Extent block = guarded_block(*object);
   const Extent old_part = Extent::between(block.base, std::min(block.end(), used_end));
-  expect_zero({in_view(*object, old_part.base), old_part.size}, Kind::use_after_free, last, "malloc");
+  expect_zero({in_view(*object, old_part.base), old_part.size}, Kind::use_after_free, last,
+              "malloc");
   return bring_to_life(*object);
 }
 

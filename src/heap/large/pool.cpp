@@ -131,7 +131,8 @@ Fenced* FencedPool::take(const Request& request, size_t bytes, size_t room) {
   Fenced* object = nullptr;
   if (common == Ground::joined && !packed && !is_from_reserve(request.use) && may_stand_apart())
     object = take_from(Ground::apart, request, bytes, room);
-  if (object == nullptr && room != 0) object = take_from(common, request, bytes, request.growing ? bytes / 2 : 0);
+  if (object == nullptr && room != 0)
+    object = take_from(common, request, bytes, request.growing ? bytes / 2 : 0);
   if (object == nullptr) object = take_from(common, request, bytes, 0);
   if (object != nullptr && large) pages().spare.note_growth(busy.purged, bytes);
   return object;

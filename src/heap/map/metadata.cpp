@@ -13,7 +13,8 @@ constexpr size_t kSpanBytes = std::max({sizeof(Slab), sizeof(Fenced), sizeof(Vac
 void* Metadata::allocate_forever(size_t size) {
   size = align_up(size, kCacheLine);
   if (end_ - next_ < size) {
-    size_t chunk = align_up(std::max(size + kCacheLine, std::min(bytes_, kLargestChunk)), kSmallestChunk);
+    size_t chunk =
+        align_up(std::max(size + kCacheLine, std::min(bytes_, kLargestChunk)), kSmallestChunk);
     void* start = os::map_metadata(chunk);
     if (start == nullptr) start = os::map_metadata(chunk = align_up(size + kCacheLine, kUnit));
     if (start == nullptr) return nullptr;

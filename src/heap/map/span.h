@@ -90,8 +90,8 @@ struct Residue {
 };
 
 struct Slab : Span {
-  uint64_t* free_bits;   // slots that are ready for use, and in no thread's cache
-  uint64_t* blank_bits;  // slots that have yet to get their guards, wipe and tags
+  uint64_t* free_bits;     // slots that are ready for use, and in no thread's cache
+  uint64_t* blank_bits;    // slots that have yet to get their guards, wipe and tags
   uint64_t* waiting_bits;  // freed slots that wait for a sweep. These two only where there is one
   uint64_t* candidate_bits;
   Residue* residues;
@@ -147,7 +147,7 @@ struct Fenced : Plot {
   const Variable* variable;
   size_t unswept;  // what it counts for among the bytes that wait for a sweep, or 0 if it does not
   uint64_t candidate;
-  size_t lent;  // what its busy block had beyond its needs
+  size_t lent;        // what its busy block had beyond its needs
   uint64_t freed_as;  // which free of a large object it was
 
   [[nodiscard]] bool is_live() const {

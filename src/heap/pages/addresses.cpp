@@ -51,7 +51,8 @@ Outcome claim(const ClaimRequest& request, uintptr_t& base) {
   for (int i = 0; i < kTries; i++, cursor = os::random_place()) {
     const uintptr_t start = align_up(cursor + request.gap, std::max(request.alignment, kUnit));
     const Extent mapped{start + request.mapped.base, request.mapped.size};
-    const Outcome outcome = os::map_at(mapped.base, mapped.size, request.protection, request.accounted);
+    const Outcome outcome =
+        os::map_at(mapped.base, mapped.size, request.protection, request.accounted);
     if (outcome == Outcome::refused) return outcome;
     if (outcome == Outcome::occupied) continue;
     const Outcome entered = enter_claim({start, request.size}, mapped);

@@ -54,9 +54,10 @@ class TaggedBacking final : public Backing {
     return true;
   }
 
-  void restore(Plot& plot) const override {
-    Backing::restore(plot);
+  bool restore(Plot& plot) const override {
+    if (!Backing::restore(plot)) return false;
     if (plot.own_tag != 0) tag::mte::store_tags(plot.open.base, plot.open.size);
+    return true;
   }
 
   void lay_tag(uintptr_t pointer, size_t /*size*/, size_t capacity) const override {
@@ -153,12 +154,14 @@ os::Guard Backing::guard_chunk(uintptr_t unit) const {
 
 // A new mapping also ends what the heap was not told of, such as a userfaultfd range.
 bool Backing::leave(Plot& plot) const {
-  const bool anew = !keeps_memory() && (!pages().is_forked || os::is_sandboxed() ||
-                                        plot.alteration == Alteration::breached);
+  const bool anew = plot.alteration == Alteration::replaced ||
+                    (!keeps_memory() && (!pages().is_forked || os::is_sandboxed() ||
+                                         plot.alteration == Alteration::breached));
   if (anew && replace(plot.extent, traits.protection)) {
     os::forget_guard(plot.fence);
     return true;
   }
+  if (plot.alteration == Alteration::replaced) return false;
   return plot.fence == os::Guard::marker
              ? unmark(plot, plot.extent)
              : os::remove_guard(plot.extent.base, plot.extent.size, plot.fence, traits.protection);
@@ -171,18 +174,20 @@ bool Backing::unmark(const Plot& /*plot*/, const Extent& pages) const {
 }
 
 // Where pages must stay, only what would harm the next object is undone.
-void Backing::restore(Plot& plot) const {
+bool Backing::restore(Plot& plot) const {
   constexpr int kKeepOnFork = 19;
   constexpr int kRemoveGuard = 103;
-  if (plot.alteration == Alteration::none) return;
+  if (plot.alteration == Alteration::none) return true;
   const Extent& open = plot.open;
   if ((!keeps_memory() || plot.alteration != Alteration::advised) &&
       replace(open, traits.protection)) {
-    return;
+    return true;
   }
+  if (plot.alteration == Alteration::replaced) return false;
   (void)os::protect(open.base, open.size, traits.protection);
   for (const int advice : {MADV_DOFORK, MADV_DODUMP, kKeepOnFork, kRemoveGuard})
     os::suggest(open.base, open.size, advice);
+  return true;
 }
 
 }  // namespace sticky::heap

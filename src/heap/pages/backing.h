@@ -68,8 +68,8 @@ class Backing {
   [[nodiscard]] virtual bool leave(Plot& plot) const;
   // Takes guard markers off some pages.
   [[nodiscard]] virtual bool unmark(const Plot& plot, const Extent& pages) const;
-  // Undoes what the program has done to the open pages.
-  virtual void restore(Plot& plot) const;
+  // Undoes what the program has done to the open pages. False if they are still not the heap's.
+  [[nodiscard]] virtual bool restore(Plot& plot) const;
 
   // Tags.
 

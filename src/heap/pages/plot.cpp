@@ -151,8 +151,8 @@ bool move_plot(Plot& from, Plot& to, size_t size) {
 void close_plot(Plot& plot, bool accessible) {
   if (plot.ground == Ground::apart) return close_apart(plot);
   if (!plot.open) return;
-  const Backing& backing = backing_of(plot.ground);
-  backing.restore(plot);
+  // A file that is still mapped there must not be zeroed, nor lie under a later object.
+  if (!backing_of(plot.ground).restore(plot)) return set_open(plot, {});
   if (plot.alteration != Alteration::breached) plot.alteration = Alteration::none;
   // On private memory, markers purge as well. Other pages are zeroed while they can be written.
   const bool cover_purges = plot.ground != Ground::window && plot.fence == Guard::marker;

@@ -47,7 +47,8 @@ void Spare::note_growth(Purged& size, size_t bytes) {
   budget_ -= std::min(budget_, (bytes - taken_back) / 2);
   const size_t in_use = slab_bytes_in_use + load_relaxed(fenced_bytes_in_use) + bytes;
   peak_ = std::max(peak_, in_use);
-  const size_t kept = kLeastSpare + std::min(budget_, peak_ + (peak_ / 4) - in_use);
+  // A busy block waits for a later free, so one more than the program holds has to stay.
+  const size_t kept = kLeastSpare + std::min(budget_, peak_ + (peak_ / 4) - in_use + bytes);
   if (bytes_ > kept) make_due(std::min(due_ + bytes, bytes_ - kept));
 }
 

@@ -154,7 +154,7 @@ class SharedBacking final : public Backing {
 
   // Markers cost no mapping, so the view stays away.
   bool leave(Plot& plot) const override {
-    if (plot.own_tag == 0) return true;
+    if (plot.own_tag == 0 || plot.alteration == Alteration::replaced) return plot.own_tag == 0;
     const uintptr_t view = tag::with_tag(plot.extent.base, plot.own_tag);
     if (plot.alteration == Alteration::breached) {
       purge(plot.extent);
@@ -171,13 +171,14 @@ class SharedBacking final : public Backing {
   }
 
   // The object's view is mapped again from view 0, which the program never sees.
-  void restore(Plot& plot) const override {
+  bool restore(Plot& plot) const override {
     const uintptr_t view = tag::with_tag(plot.open.base, plot.own_tag);
-    if (os::map_again(plot.open.base, plot.open.size, view)) {
-      os::suggest(view, plot.open.size, MADV_DONTDUMP);
-    } else {
+    if (!os::insist([&] { return os::map_again(plot.open.base, plot.open.size, view); })) {
       (void)os::protect(view, plot.open.size, traits.protection);
+      return plot.alteration != Alteration::replaced;
     }
+    os::suggest(view, plot.open.size, MADV_DONTDUMP);
+    return true;
   }
 
   void lay_tag(uintptr_t pointer, size_t size, size_t /*capacity*/) const override {

@@ -18,7 +18,7 @@ bool guards_are_whole(const Slab& slab, size_t index, size_t slack);
 STICKY_COLD void report_damaged_guards(const Slab& slab, size_t index, const char* call);
 // A free slot, which `pointer` reaches.
 STICKY_COLD void report_damaged_slot(const Slab& slab, size_t index, uintptr_t pointer,
- const char* call = "malloc");
+                                     const char* call = "malloc");
 // Another thread has freed the object since the caller found it live.
 STICKY_COLD void report_racing_free(Object object, const char* call);
 

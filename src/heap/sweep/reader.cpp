@@ -23,8 +23,9 @@ bool find_by_ioctl(long page_map, const Extent& range, Extent& run) {
   struct {
     uint64_t size, flags, start, end, walk_end, results, most_results, most_pages;
     uint64_t inverted, all_of, any_of, returned;
-  } query{sizeof query, 0, range.base, range.end(), 0, address_of(found), 1, kPagesAtOnce,
-          kFileOrZeroPage, kFileOrZeroPage, kPresentOrSwapped, 0};
+  } query{sizeof query,      0, range.base,   range.end(),     0,
+          address_of(found), 1, kPagesAtOnce, kFileOrZeroPage, kFileOrZeroPage,
+          kPresentOrSwapped, 0};
   const long count = os::sys(SYS_ioctl, page_map, kPagemapScan, &query);
   run = count > 0 ? Extent::between(found[0], found[1]) : Extent{range.end(), 0};
   return count >= 0;
@@ -116,7 +117,8 @@ void Reader::scan_held(const Extent& range, const Span* span) {
   const bool all = range.size > os::page_size() && is_all_readable(range);
   for (uintptr_t at = range.base; at < range.end();) {
     const uintptr_t start = std::exchange(at, all ? range.end() : at);
-    while (at < range.end() && is_readable(at)) at = align_down(at, os::page_size()) + os::page_size();
+    while (at < range.end() && is_readable(at))
+      at = align_down(at, os::page_size()) + os::page_size();
     marker_.scan(start, std::min(at, range.end()) - start);
     budget -= static_cast<ptrdiff_t>(at - start);
     if (at >= range.end()) break;
@@ -159,7 +161,8 @@ STICKY_RACY void Reader::scan_slab(const Slab& slab) {
 uintptr_t Reader::scan_fenced(const Fenced& object, uintptr_t from) {
   const size_t page = os::page_size();
   const uintptr_t end = align_up(object.first + load_relaxed(object.size), page);
-  const Extent block = Extent::between(align_down(object.first, page), std::min(end, object.open.end()));
+  const Extent block =
+      Extent::between(align_down(object.first, page), std::min(end, object.open.end()));
   for (from = std::max(from, block.base); from < block.end() && budget > 0;) {
     const Extent rest = Extent::between(from, block.end());
     const Extent run = rest.size <= 2 * page ? rest : next_written(rest);

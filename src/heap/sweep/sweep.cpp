@@ -230,8 +230,8 @@ void advance_sweep(bool wanted) {
   }
   const bool idle = state.phase == Phase::idle;
   const size_t missing = threshold - std::min(threshold, freshly_waiting());
-  const size_t due = idle ? now + std::clamp(missing, kUnit / 4, kMiB)
-                          : state.pace + (kSlice / kScannedPerFreed);
+  const size_t due =
+      idle ? now + std::clamp(missing, kUnit / 4, kMiB) : state.pace + (kSlice / kScannedPerFreed);
   store_relaxed(all.sweep_is_due_at, due);
   store_relaxed(all.sweep_is_late_at, (idle ? now + missing : state.pace) + (threshold / 4));
   all.sweep_lock.unlock();

@@ -3,8 +3,8 @@
 //   idle -> choosing -> scanning the heap -> scanning the roots -> releasing -> idle
 //
 // The candidates are the objects that wait when the sweep begins. They are wiped by then, so they
-// hold no pointer and cannot keep each other. No thread is stopped: a large heap is swept in slices,
-// which the program's own calls pay for in proportion to what they free.
+// hold no pointer and cannot keep each other. No thread is stopped: a large heap is swept in
+// slices, which the program's own calls pay for in proportion to what they free.
 #pragma once
 
 #include "heap/roots.h"

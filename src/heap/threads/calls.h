@@ -134,7 +134,7 @@ class Calls {
   }
 
   static STICKY_NOINLINE void* allocate_in(size_t size, uintptr_t caller,
-                                         AllocateOtherwise* otherwise, Domain domain) {
+                                           AllocateOtherwise* otherwise, Domain domain) {
     if (this_thread.countdown <= 0 || this_thread.small_sizes == 0 || size > kLargestSize)
       return otherwise(size, caller);
     void* const object = take_in(lane_for(domain, caller), bytes_for(size), size);
@@ -144,7 +144,7 @@ class Calls {
   }
 
   static STICKY_INLINE void* allocate_any(size_t size, uintptr_t caller,
-                                            AllocateOtherwise* otherwise) {
+                                          AllocateOtherwise* otherwise) {
     this_thread.countdown++;
     return allocate_in(size, caller, otherwise, kOrdinaryDomain);
   }

@@ -57,6 +57,11 @@ void purge_all(bool every_mapping) {
   pages().spare.make_all_due();
   purge_due();
   if (!every_mapping && !pages().has_kept_memory) return;
+  // So they do in the blocks that the sweep holds back.
+  fenced_pool().for_each([](const Fenced& object) {
+    if (load_acquire(object.life) == Life::held && object.ground == Ground::joined)
+      (void)os::discard(object.extent.base, object.extent.size);
+  });
   slabs().pool.purge_addresses(every_mapping);
   for (const Ground ground : {Ground::joined, backing().traits.ground})
     commons(ground).purge(every_mapping);
@@ -122,7 +127,8 @@ bool trim() {
 }
 
 bool make_room(size_t bytes, Sacrifice sacrifice) {
-  if (bytes > FencedPool::kLargestObject || (sacrifice == Sacrifice::sweep && !roots.settings.sweep))
+  if (bytes > FencedPool::kLargestObject ||
+      (sacrifice == Sacrifice::sweep && !roots.settings.sweep))
     return false;
   const Statistics total = statistics();
   const size_t unused = total.mapped_bytes - std::min(total.mapped_bytes, total.allocated_bytes);
