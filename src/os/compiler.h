@@ -66,7 +66,9 @@ STICKY_INLINE T load_relaxed(const T& field) {
 }
 template <typename T>
 STICKY_INLINE T load_acquire(const T& field) {
-  return __atomic_load_n(&field, __ATOMIC_ACQUIRE);
+  T value;
+  __atomic_load(&field, &value, __ATOMIC_ACQUIRE);
+  return value;
 }
 template <typename T, typename V>
 STICKY_INLINE void store_relaxed(T& field, V value) {
@@ -75,7 +77,8 @@ STICKY_INLINE void store_relaxed(T& field, V value) {
 }
 template <typename T, typename V>
 STICKY_INLINE void store_release(T& field, V value) {
-  __atomic_store_n(&field, static_cast<T>(value), __ATOMIC_RELEASE);
+  T converted = static_cast<T>(value);
+  __atomic_store(&field, &converted, __ATOMIC_RELEASE);
 }
 // Returns the new value.
 template <typename T, typename V>

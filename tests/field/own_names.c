@@ -1,9 +1,9 @@
 /* A library that gives some of our names a meaning of its own. With USER, code that uses them. */
-#define NAMES(X)                                                                         \
-  X(daemon)                                                                              \
-  X(forkpty)                                                                             \
-  X(popen) X(cfree) X(valloc) X(reallocarray) X(ssignal) X(madvise) X(prctl) X(mallinfo) \
-      X(malloc_trim) X(free_sized) X(mallocx) X(getline)
+// clang-format off
+#define NAMES(X) \
+  X(daemon) X(forkpty) X(popen) X(cfree) X(valloc) X(reallocarray) X(ssignal) X(madvise) X(prctl) \
+  X(mallinfo) X(malloc_trim) X(free_sized) X(mallocx) X(getline)
+// clang-format on
 
 #define DECLARE(name) double name(long a, long b, long c, long d, long e, long f, long g, double h);
 NAMES(DECLARE)

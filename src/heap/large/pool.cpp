@@ -252,8 +252,10 @@ const char* FencedPool::validate() const {
     if (life == Life::waiting) left -= 1 + object.extent.size;
     if (span_at(object.extent.base) != &object || span_at(object.extent.end() - kUnit) != &object)
       broken = "a fenced object is not in the map";
-    if ((life == Life::live || life == Life::resting) &&
-        (object.open.base <= object.extent.base || object.open.end() >= object.extent.end()))
+    // Its owner may be freeing it meanwhile, and then it has no open pages.
+    const Extent open = {load_relaxed(object.open.base), load_relaxed(object.open.size)};
+    if ((life == Life::live || life == Life::resting) && open.base != 0 &&
+        (open.base <= object.extent.base || open.end() >= object.extent.end()))
       broken = "a fenced object has no place for its guard pages";
   });
   return left == 0 ? broken : "freed fenced objects do not add up";
