@@ -40,8 +40,7 @@ static void receive_messages(void) {
   }
 }
 
-/* The copy is a checked call, which names the bug. Without one, the call through the wiped pointer
- * would be a plain crash. */
+/* The copy is a checked call, so the report names the freed object. */
 static void fire_timer(void) {
   struct session expired;
   memcpy(&expired, timer_target, sizeof expired);
