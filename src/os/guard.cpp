@@ -36,7 +36,7 @@ STICKY_COLD void review_budget(long own) {
   const std::string_view text = KernelFile("/proc/sys/vm/max_map_count").read(buffer);
   std::from_chars(text.begin(), text.end(), limit);
   long others = -own;
-  const KernelFile maps("/proc/self/maps");
+  const auto maps = KernelFile::own("maps");
   for (std::string_view part; !(part = maps.read(buffer)).empty();)
     others += std::ranges::count(part, '\n');
   store_relaxed(budget, std::min({mapping_budget(), limit * 3 / 7, (limit - others) / 2}));

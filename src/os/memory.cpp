@@ -15,6 +15,7 @@
 #include "os/process.h"
 #include "os/random.h"
 #include "os/syscall.h"
+#include "os/text.h"
 
 namespace sticky::os {
 namespace {
@@ -34,11 +35,11 @@ constinit bool must_refuse_huge_pages = true;
 
 using PageCall = long (*)(long, long, long, long, long, long);
 struct PageCalls {
-  PageCall mmap, munmap, mremap, madvise;
+  PageCall mmap, munmap, madvise;
 };
 STICKY_SEALED Sealed<PageCalls> page_calls{};
 
-// Returns the kernel's result. All four functions take integers, and return -1 on failure.
+// Returns the kernel's result. All three functions take integers, and return -1 on failure.
 long call(PageCall function, long number, uintptr_t start, size_t size, long c = 0, long d = 0,
           long e = 0) {
   if (function == nullptr) return sys(number, start, size, c, d, e, 0);
@@ -132,7 +133,7 @@ size_t page_size() {
 
 void find_page_calls() {
   const auto find = [](const char* name) { return reinterpret_cast<PageCall>(libc_symbol(name)); };
-  static_cast<PageCalls&>(page_calls) = {find("mmap"), find("munmap"), find("mremap"),
+  static_cast<PageCalls&>(page_calls) = {find("mmap"), find("munmap"),
                                          find("madvise")};
 }
 
@@ -245,8 +246,12 @@ void avoid_huge_pages(uintptr_t start, size_t size) {
 }
 
 bool enlarge(uintptr_t start, size_t size, size_t new_size, uintptr_t to) {
-  return !failed(call(page_calls.mremap, SYS_mremap, start, size, static_cast<long>(new_size),
-                      to != 0 ? MREMAP_MAYMOVE | MREMAP_FIXED : 0, static_cast<long>(to)));
+  // UCX's hook on mremap drops the target. So the kernel moves the pages, and hooks learn of it by
+  // the munmap of where they were.
+  if (failed(sys(SYS_mremap, start, size, new_size, to != 0 ? MREMAP_MAYMOVE | MREMAP_FIXED : 0, to)))
+    return false;
+  if (to != 0) call(page_calls.munmap, SYS_munmap, start, size);
+  return true;
 }
 
 uintptr_t map_shared(size_t size) {
@@ -284,6 +289,12 @@ void unmap_metadata(void* start, size_t size) {
 
 KernelFile::KernelFile(const char* path)
     : descriptor(is_sandboxed() ? -1 : sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC)) {}
+
+KernelFile KernelFile::own(const char* name) {
+  const bool is_first = is_sandboxed() || thread_id() == process_id();
+  Text<32> path;
+  return KernelFile((path << (is_first ? "/proc/self/" : "/proc/thread-self/") << name).c_str());
+}
 
 KernelFile::~KernelFile() {
   if (*this) sys(SYS_close, descriptor);

@@ -102,6 +102,8 @@ void unmap_metadata(void* start, size_t size);
 class KernelFile {
  public:
   explicit KernelFile(const char* path);
+  // A file of this process in /proc, also once its first thread has ended.
+  static KernelFile own(const char* name);
   ~KernelFile();
   KernelFile(const KernelFile&) = delete;
   KernelFile& operator=(const KernelFile&) = delete;

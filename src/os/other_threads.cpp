@@ -1,6 +1,7 @@
 #include "os/other_threads.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/uio.h>
 
@@ -58,8 +59,13 @@ bool each_thread(int process, Visit visit) {
 // A thread that was about to take a signal must not lose it when it goes on.
 bool StoppedThreads::stop(int thread) {
   int status = 0;
-  if (failed(sys(SYS_ptrace, kSeize, thread, 0, 0)))
-    return sys(SYS_tgkill, process_, thread, 0) == -ESRCH;
+  if (failed(sys(SYS_ptrace, kSeize, thread, 0, 0))) {
+    // A thread that has ended has no program any more. The first stays in the list even so.
+    first_has_ended_ |= thread == process_;
+    Text<48> link;
+    link << "/proc/" << process_ << "/task/" << thread << "/exe";
+    return sys(SYS_readlinkat, AT_FDCWD, link.c_str(), &status, 1) == -ENOENT;
+  }
   sys(SYS_ptrace, kInterrupt, thread, 0, 0);
   if (failed(sys(SYS_wait4, thread, &status, kAnyChild, 0))) return false;
   if ((status & 0xff) != 0x7f) return true;
@@ -79,7 +85,7 @@ bool StoppedThreads::stop_new_threads(bool& found) {
   return each_thread(process_, [&](int thread) {
     uint64_t word = 0;
     iovec place{&word, sizeof word};
-    if (thread == caller_ || !failed(sys(SYS_ptrace, kGetRegisters, thread, NT_PRSTATUS, &place)))
+    if (thread == caller_ || (thread == process_ && first_has_ended_) || !failed(sys(SYS_ptrace, kGetRegisters, thread, NT_PRSTATUS, &place)))
       return true;
     found = true;
     return stop(thread);

@@ -31,6 +31,7 @@ class StoppedThreads {
   const int process_;
   const int caller_;
   int tracer_ = 0;
+  bool first_has_ended_ = false;
   uint32_t step_ = kStarting;
   char* registers_ = nullptr;
   size_t size_ = 0;

@@ -36,6 +36,7 @@ uint64_t microseconds();
 // Blocks the signals whose bits are set (bit 0 is signal 1), and returns the mask that was in
 // force.
 uint64_t set_signal_mask(uint64_t mask);
+bool is_blocked(int signal);
 
 // Dies by `signal` with its default action, whatever the program has installed or blocked.
 [[noreturn]] void die_by(int signal);

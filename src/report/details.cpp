@@ -30,10 +30,11 @@ Details::Details(const Fault& fault, const Registers& start, bool is_fatal)
   allocated_at = describe(frames_of(fault.subject.allocated_at));
   freed_at = describe(frames_of(fault.subject.freed_at));
   attempt([&] { program().write_path(executable); });
-  if (config::options.symbolize && getauxval(AT_SECURE) == 0) add_sources();
+  if (config::options.symbolize) add_sources();
 }
 
 void Details::add_sources() {
+  if (has_sources || getauxval(AT_SECURE) != 0) return;
   std::span<char> room = sources_;
   for (const ModuleName& module : std::span(modules_, module_count_)) {
     if (os::sys(SYS_faccessat, AT_FDCWD, module.path.c_str(), R_OK) != 0) continue;

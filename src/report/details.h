@@ -33,6 +33,9 @@ class Details {
 
   Details(const Fault& fault, const Registers& start, bool is_fatal);
 
+  // Runs a symbolizer, as the constructor does with symbolize=1.
+  void add_sources();
+
   int process;
   int thread;
   char thread_name[17] = {};
@@ -43,7 +46,6 @@ class Details {
   std::span<const Frame> freed_at;
 
  private:
-  void add_sources();
   std::span<const Frame> describe(std::span<const uintptr_t> addresses, uintptr_t exact = 0);
   const ModuleName* name_module(uintptr_t address);
 

@@ -105,7 +105,7 @@ report::Fault fault_for(const Lost& site) {
 // Exempts the objects whose stacks have a frame that a suppression names.
 struct Suppressing {
   const Suppressions& suppressions;
-  std::span<Lost> lost;
+  const std::span<Lost>& lost;
   uintptr_t base = 0;
 
   template <typename IsNamed>
@@ -139,17 +139,16 @@ struct Suppressing {
     isolate::for_each_function(module, path.c_str(), by_function, self);
     return false;
   }
-  // Only a symbolizer knows source files and inlined functions.
+  // Only a symbolizer knows source files, inlined functions and the full names of C++. It is slow.
   void by_source() const {
-    void* const room =
-        config::options.symbolize ? os::map_metadata(sizeof(report::Details)) : nullptr;
+    void* const room = os::map_metadata(sizeof(report::Details));
+    if (room == nullptr) return;
     exempt_where([&](const Lost& site) {
-      return room != nullptr &&
-             std::ranges::any_of(
-                 (new (room) report::Details(fault_for(site), {}, false))->allocated_at,
-                 [&](const report::Frame& frame) {
-                   return suppressions.match(frame.file) || suppressions.match(frame.function);
-                 });
+      auto& details = *new (room) report::Details(fault_for(site), {}, false);
+      details.add_sources();
+      return std::ranges::any_of(details.allocated_at, [&](const report::Frame& frame) {
+        return suppressions.match(frame.file) || suppressions.match(frame.function);
+      });
     });
   }
 };
@@ -179,12 +178,16 @@ STICKY_NOINLINE void report_below(uintptr_t stack) {
   if (!search(stack, lost) || lost.empty()) return;
   if (const Suppressions suppressions; suppressions.exist()) {
     Suppressing suppressing{suppressions, lost};
-    report::for_each_module(Suppressing::by_module, &suppressing);
-    suppressing.by_source();
     // What only a suppressed object points at is not reported either. The records would count as
     // pointers.
-    std::ranges::fill(lost, Lost{});
-    if (!search(stack, lost)) return;
+    const auto search_again = [&] {
+      std::ranges::fill(lost, Lost{});
+      return search(stack, lost);
+    };
+    report::for_each_module(Suppressing::by_module, &suppressing);
+    if (!search_again()) return;
+    suppressing.by_source();
+    if (!search_again()) return;
   }
   // Each site becomes one record, with its count of objects in place of an address.
   size_t sites = 0;

@@ -111,6 +111,27 @@ static void* lose_in_thread(void* unused) {
 
 STEP(lost_by_a_thread) { pthread_join(start_thread(lose_in_thread, NULL), NULL); }
 
+static void* lose_and_leave_it_on_the_stack(void* unused) {
+  link_t copies[400];
+  copies[0] = malloc(77);
+  return copies[0] != NULL ? unused : NULL;
+}
+
+STEP(lost_on_an_ended_stack) {
+  pthread_join(start_thread(lose_and_leave_it_on_the_stack, NULL), NULL);
+}
+
+static void* outlive(void* first) {
+  pthread_join((pthread_t)first, NULL);
+  exit(0);
+}
+
+static void lost_after_the_first_thread(void) {
+  one_object();
+  start_thread(outlive, (void*)pthread_self());
+  pthread_exit(NULL);
+}
+
 STEP(lost_beside_reachable) {
   for (size_t i = 0; i < opaque(10); i++) {
     link_t* node = NEW(32);
@@ -254,7 +275,7 @@ static void without_proc(void) {
 
 MAIN(CASE(one_object), CASE(three_sites), CASE(every_family), CASE(isolated_object), CASE(tree),
      CASE(long_chain), CASE(cycle), CASE(pointing_to_itself), CASE(held_by_a_freed_object),
-     CASE(lost_by_a_thread), CASE(lost_beside_reachable), CASE(lost_beside_threads),
+     CASE(lost_by_a_thread), CASE(lost_on_an_ended_stack), CASE(lost_after_the_first_thread), CASE(lost_beside_reachable), CASE(lost_beside_threads),
      CASE(all_freed), CASE(from_a_global), CASE(from_thread_data), CASE(from_inside),
      CASE(from_inside_a_large_object), CASE(of_no_size), CASE(through_a_long_chain),
      CASE(through_a_large_object), CASE(through_a_wide_table), CASE(behind_a_closed_page),

@@ -25,6 +25,18 @@ static void reads_past_samples(void) {
   }
 }
 
+/* The kernel would end this thread for a fault. Among so many objects some would be samples. */
+static void reads_past_all_with_signals_blocked(void) {
+  sigset_t all;
+  sigfillset(&all);
+  CHECK(sigprocmask(SIG_BLOCK, &all, NULL) == 0);
+  for (volatile int i = 0; i < 3000000; i++) {
+    volatile char* object = malloc(opaque(SIZE));
+    opaque(object[SIZE]);
+    free((char*)object);
+  }
+}
+
 static void reads_then_writes_past_sample(void) {
   volatile char* object = next_sample();
   opaque(object[SIZE]);
@@ -55,5 +67,5 @@ static void reads_then_writes_past_large_object(void) {
   object[MB] = 1;
 }
 
-MAIN(CASE(reads_past_samples), CASE(reads_then_writes_past_sample), CASE(calls_freed_sample),
+MAIN(CASE(reads_past_samples), CASE(reads_past_all_with_signals_blocked), CASE(reads_then_writes_past_sample), CASE(calls_freed_sample),
      CASE(reads_past_large_objects), CASE(reads_then_writes_past_large_object))

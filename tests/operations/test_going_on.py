@@ -170,3 +170,7 @@ def test_the_operators_page(machine, native, tmp_path):
     with machine.rsyslog() as log:
         run(*machine.inside("sh", "-exc", script), env=env, cwd=tmp_path, timeout=600).check()
     assert re.search("heap-overflow .*: tolerated by the policy", log.read_text())
+
+
+def test_chance_does_not_end_a_thread_that_blocks_signals(native):
+    native.run(native.compile(STRAY), "reads_past_all_with_signals_blocked").assert_clean()

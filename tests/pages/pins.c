@@ -59,9 +59,10 @@ static long hooked_madvise(void* start, size_t size, int advice) {
   return syscall(SYS_madvise, start, size, advice);
 }
 
-static long hooked_mremap(void* start, size_t size, size_t new_size, int flags, void* target) {
+/* Like UCX's, it takes no target, and so passes on whatever a register holds. */
+static long hooked_mremap(void* start, size_t size, size_t new_size, int flags) {
   unpin(start, size);
-  return syscall(SYS_mremap, start, size, new_size, flags, target);
+  return syscall(SYS_mremap, start, size, new_size, flags, (uintptr_t)1 << 44);
 }
 
 static long hooked_mmap(void* start, size_t size, int protection, int flags, int file, off_t at) {

@@ -365,6 +365,13 @@ static void bounded_with_stale_pointers(void) {
   check_peak(40 * MB);
 }
 
+static void bounded_with_stale_pointers_to_buffers(void) {
+  static void* volatile stale[1000];
+  for (size_t i = 0; i < COUNT(stale); i++)
+    free(stale[i] = memset(must_have(malloc(100000)), 1, opaque(100000)));
+  check_peak(60 * MB);
+}
+
 /* Each freed object pointed to the one before it, and only the last is pointed at. */
 static void bounded_with_freed_chains(void) {
   for (size_t i = 0; i < 128 * KB; i++) {
@@ -376,7 +383,7 @@ static void bounded_with_freed_chains(void) {
   check_peak(24 * MB);
 }
 
-MAIN(CASE(mappings_come_and_go), CASE(modules_come_and_go), CASE(large_objects_come_and_go),
+MAIN(CASE(mappings_come_and_go), CASE(bounded_with_stale_pointers_to_buffers), CASE(modules_come_and_go), CASE(large_objects_come_and_go),
      CASE(pages_close_during_a_scan), CASE(threads_come_and_go), CASE(fork_during_a_sweep),
      CASE(closed_page_in_an_object), CASE(page_closed_by_syscall), CASE(guard_marker_in_an_object),
      CASE(empty_file_in_an_object), CASE(missing_page_in_an_object), CASE(holes_in_a_mapping),

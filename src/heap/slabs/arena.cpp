@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "heap/pages/pages.h"
+#include "heap/slabs/free_slot.h"
 #include "heap/slabs/slab.h"
 #include "os/process.h"
 
@@ -210,6 +211,23 @@ bool free_candidates(Slab& slab) {
   const bool all = count == slab.slots_out();
   if (count != 0) count_as_free(arena, slab, count);
   return all;
+}
+
+void purge_waiting_slot(Slab& slab, size_t index) {
+  // Tags would go with the pages, and compiled checks know a freed object by its wipe.
+  const auto& traits = backing().traits;
+  if (traits.memory_tags || traits.slot_tags || roots.settings.for_bounds || slab.pins != 0) return;
+  const os::Locked locked(slabs().arenas[slab.arena].lock);
+  Residue& residue = slab.residues[index];
+  const uintptr_t start = slab.slot(index);
+  const Extent inner = Extent::between(align_up(start + 1, os::page_size()),
+                                       align_down(start + residue.end, os::page_size()));
+  Residue left = residue;
+  each_piece(start, residue.end, [&](size_t piece, uintptr_t at, size_t /*size*/) {
+    if (inner.holds(at)) left.wiped[piece / 64] &= ~(uint64_t{1} << (piece % 64));
+    return true;
+  });
+  if (!std::ranges::equal(left.wiped, residue.wiped) && backing().purge(inner)) residue = left;
 }
 
 void retire_slots(Arena& arena, std::span<const Slot> slots) {

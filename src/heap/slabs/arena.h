@@ -53,6 +53,8 @@ void empty_quarantines(Arena& arena);
 void check_quarantines(Arena& arena, const char* call);
 // Ends the wait of the slots that are still candidates after a sweep. True if that was all.
 bool free_candidates(Slab& slab);
+// For a sparse slot that a sweep retains, perhaps for ever: all but its first and last page go.
+void purge_waiting_slot(Slab& slab, size_t index);
 
 // Purges the pages between the objects of slabs: with `all`, in every slab that may have such, and
 // else in a few that are mostly free and have long been idle. True if there are more of those.

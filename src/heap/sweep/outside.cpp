@@ -102,7 +102,7 @@ bool Mappings::add(const Extent& range) {
 // A read-only mapping may have been written before, but code has not.
 bool Mappings::list(std::span<char> buffer, uintptr_t stack) {
   count_ = next_ = 0;
-  const os::KernelFile maps("/proc/self/maps");
+  const auto maps = os::KernelFile::own("maps");
   Line line{};
   for (std::string_view text; !(text = maps.read(buffer)).empty();) {
     for (const char letter : text) {
@@ -111,7 +111,11 @@ bool Mappings::list(std::span<char> buffer, uintptr_t stack) {
         continue;
       }
       Extent range = Extent::between(line.ends[0], line.ends[1]);
-      if (range.holds(stack)) range = Extent::between(stack, range.end());
+      // A coroutine's stack may have other data below it.
+      if (range.holds(stack) &&
+          (range.holds(getauxval(AT_RANDOM)) || range.holds(address_of(&this_thread)))) {
+        range = Extent::between(stack, range.end());
+      }
       const bool is_code = line.is_executable && !line.is_writable && line.has_file;
       const bool is_root = line.is_private && !is_code && (range.base >> 56) == 0;
       if (is_root && !is_heap_mapping(range) && !add(range)) return false;

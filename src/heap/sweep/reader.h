@@ -47,8 +47,8 @@ class Reader {
 
   Marker& marker_;
   ReaderBuffers& buffers_;
-  const os::KernelFile page_map_{"/proc/self/pagemap"};
-  const os::KernelFile memory_{"/proc/self/mem"};
+  const os::KernelFile page_map_ = os::KernelFile::own("pagemap");
+  const os::KernelFile memory_ = os::KernelFile::own("mem");
   unsigned last_tag_ = 0;
 };
 

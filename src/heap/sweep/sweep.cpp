@@ -113,6 +113,8 @@ size_t release(Span& span, bool checks) {
     for (size_t word = 0; checks && word * 64 < slab.slot_count; word++) {
       const uint64_t bits = load_acquire(slab.waiting_bits[word]) & ~slab.candidate_bits[word];
       checked += check_slots(slab, word, bits, "sweep") * slab.slot_size;
+      for (uint64_t left = is_sparse(slab.slot_size) ? bits : 0; left != 0; left &= left - 1)
+        purge_waiting_slot(slab, (word * 64) + std::countr_zero(left));
     }
     const bool emptied = free_candidates(slab);
     // A slab that has become empty may soon have to be purged.
@@ -207,7 +209,7 @@ void expect_fewer_roots() {
   }
   os::say(
       "warning: sweep=1 has fewer roots, since this process may not read /proc/self: it misses "
-      "pointers in memory from mmap, and on the stacks of threads that never allocate");
+      "pointers in memory from mmap, in closed pages, and on the stacks of threads that never allocate");
 }
 
 void advance_sweep(bool wanted) {

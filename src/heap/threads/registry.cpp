@@ -51,10 +51,27 @@ Cache* claim_cache() {
   return link = cache;
 }
 
+// glibc keeps the top of an ended thread's stack, and what is left there would hide leaks.
+STICKY_NOINLINE void clear_used_stack() {
+  constexpr size_t kKept = 32 * kKiB;
+  constexpr size_t kForOwnCalls = 256;
+  pthread_attr_t attributes;
+  if (os::is_sandboxed() || pthread_getattr_np(pthread_self(), &attributes) != 0) return;
+  void* bottom = nullptr;
+  size_t size = 0;
+  pthread_attr_getstack(&attributes, &bottom, &size);
+  pthread_attr_destroy(&attributes);
+  const size_t unused = address_of(&bottom) - kForOwnCalls - address_of(bottom);
+  if (unused > size) return;
+  auto* const words = static_cast<volatile uintptr_t*>(bottom);
+  for (size_t at = unused - std::min(unused, kKept); at < unused; at += 8) words[at / 8] = 0;
+}
+
 // Later destructors and libc itself may still allocate, and then use the shared cache.
 void at_thread_exit(void* own) {
   Cache& cache = *static_cast<Cache*>(own);
   this_thread = {.uncached = true};
+  if (roots.settings.leaks) clear_used_stack();
   {
     const os::Locked locked(cache.lock);
     drain(cache, true);

@@ -18,7 +18,8 @@ LIBRARY = re.compile(r"/.*/libstickymalloc\.so[^/]*")
 REPLACED = " (deleted)"
 FEWER_ROOTS = (
     "the sweep has fewer roots: it cannot read all of the process's memory, so a pointer in memory "
-    "that the program has mapped itself does not keep a freed object from reuse"
+    "that the program has mapped or closed itself, or on the stack of a thread that never "
+    "allocates, does not keep a freed object from reuse"
 )
 UNREAD = (
     "its memory cannot be read without the right to trace it, so its options were worked out from "

@@ -7,8 +7,8 @@ from stickymalloc.profiles import Profile, Site
 
 PROCESSES_SHOWN = 3
 SITES_SHOWN = 10
-# Stacks that agree this far count as one site.
-DEPTH = 8
+# Stacks that agree this far count as one site. C++ containers alone can take a dozen calls.
+DEPTH = 20
 OCCASIONS = {"growth": "as the heap grew", "request": "on request", "exit": "at exit"}
 
 
