@@ -47,11 +47,12 @@ subdir('runtime')
 # from the rest. A name is that of a folder, or of a file in it without its ending.
 cold_code = [
   'os/guard', 'os/libc_claim', 'os/loaded_file', 'os/memory', 'os/other_malloc', 'os/other_threads',
-  'os/process', 'os/syslog', 'os/text',
+  'os/libc', 'os/libc_glibc', 'os/libc_glibc_symbols', 'os/process', 'os/symbol_table',
+  'os/syslog', 'os/text',
   'config',
   'report/census', 'report/details', 'report/ending', 'report/escape', 'report/frame_rule',
   'report/json_form', 'report/report', 'report/report_dir', 'report/summary', 'report/symbolizer',
-  'report/text_form',
+  'report/text_form', 'report/attempt', 'report/emergency', 'report/kernel_action',
   'heap/diagnose', 'heap/fork', 'heap/inspect', 'large/pool', 'pages/addresses', 'pages/backing',
   'pages/plot', 'pages/window', 'slabs/damage', 'slabs/slab_pool', 'sweep/leaks', 'sweep/outside',
   'sweep/sweep', 'threads/reclaim',
@@ -61,9 +62,10 @@ cold_code = [
   'access/watch',
   'runtime/advice', 'runtime/at_exit', 'runtime/base_heap', 'runtime/fork', 'runtime/leaks',
   'runtime/mode', 'runtime/profile_file', 'runtime/startup', 'signals',
-  'compiled/chunk', 'compiled/features', 'compiled/globals',
+  'compiled/chunk', 'compiled/features', 'compiled/globals', 'compiled/modules',
+  'preload/cxx_runtime', 'preload/fork', 'preload/malloc_tuning', 'runtime/routes', 'checked/dumps',
   'checked/buffers', 'checked/descriptors', 'checked/formatting', 'checked/output',
-  'checked/scanning', 'checked/streams', 'glibc/withdraw',
+  'checked/format_arguments', 'checked/scanning', 'checked/streams', 'glibc/withdraw',
   'jemalloc/controls', 'jemalloc/figures', 'jemalloc/mallctl', 'jemalloc/stats_print',
 ]
 cold_args = library_args + (get_option('optimization') in ['2', '3'] ? ['-Os'] : [])

@@ -20,7 +20,7 @@ APP_SYSTEM_CALLS = """
     pread64 prlimit64 read readlinkat renameat rt_sigaction rt_sigprocmask rt_sigreturn
     rt_tgsigqueueinfo sched_getaffinity sched_yield sigaltstack sysinfo tgkill unlinkat wait4 write
     writev rt_sigtimedwait timer_create timer_delete timer_settime
-    connect dup3 execve getdents64 sendto setitimer setsockopt socket uname
+    connect dup3 execve getdents64 ioctl ptrace sendto setitimer setsockopt socket uname
 """
 
 

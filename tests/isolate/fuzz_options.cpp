@@ -6,6 +6,7 @@
 #include "config/config_file.h"
 #include "config/options.h"
 #include "os/libc.h"
+#include "os/process.h"
 #include "os/syslog.h"
 
 namespace {
@@ -23,6 +24,7 @@ void check(Finding finding, uint32_t line, std::string_view text) {
 }  // namespace
 
 // os/text.cpp refers to these, but the parsers never get there.
+bool sticky::os::is_sandboxed() { std::abort(); }
 void sticky::os::log_line(std::string_view /*line*/) { std::abort(); }
 bool sticky::os::send_to_syslog(std::string_view /*line*/) { std::abort(); }
 

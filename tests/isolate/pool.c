@@ -73,7 +73,7 @@ static void quarantine(void) {
 /* More objects than can have mappings of their own. Prints whether the last has guard pages. None
  * may be near an ordinary one, or have its tag. */
 static void full(void) {
-  enum { COUNT = 20000 };
+  enum { COUNT = 30000 }; /* more than the heap has mappings for */
   static char* objects[COUNT];
   const int alias = strcmp(sticky_mode(), "alias") == 0;
   const int shift = alias ? 37 : 56;

@@ -110,6 +110,8 @@ void reuse_is_late_and_in_random_order() {
 }
 
 void no_block_comes_straight_back() {
+  // So that no size is busy, which would depend on this machine's speed.
+  mallopt(M_MMAP_THRESHOLD, 128 * KB);
   const bool aliased = place(reinterpret_cast<void*>(1UL << 37)) == 0;
   for (size_t n = 1; n < 4 * MB; n += 1 + n / 2) {
     const long delay = n <= 256 * KB ? 1 : aliased ? 2 : 32;

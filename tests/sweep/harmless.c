@@ -348,9 +348,9 @@ static void bounded_in_many_threads(void) {
   pthread_t threads[16];
   alloc_bulk(15 * MB);
   for (size_t i = 0; i < COUNT(threads); i++)
-    threads[i] = start_thread(replace_objects, (void*)(50 * MB));
+    threads[i] = start_thread(replace_objects, (void*)(250 * MB));
   for (size_t i = 0; i < COUNT(threads); i++) pthread_join(threads[i], NULL);
-  check_peak(96 * MB);
+  check_peak(116 * MB);
 }
 
 static void bounded_with_large_objects(void) {

@@ -226,7 +226,8 @@ void advance_sweep(bool wanted) {
     work(bytes);
   } else if (freshly_waiting() < threshold) {
     state.growth = all.spare.growth();
-  } else if (wanted || all.spare.growth() != state.growth) {
+  } else if (wanted || all.spare.growth() != state.growth || freshly_waiting() >= 2 * threshold) {
+    // Free memory is used up first, within reason: else each sweep would leave a larger heap.
     state.pace = now;
     work(cost <= kLargestPause ? 2 * kLargestPause : kSlice);
   }
