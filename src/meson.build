@@ -63,7 +63,7 @@ cold_code = [
   'runtime/advice', 'runtime/at_exit', 'runtime/base_heap', 'runtime/fork', 'runtime/leaks',
   'runtime/mode', 'runtime/profile_file', 'runtime/startup', 'signals',
   'compiled/chunk', 'compiled/features', 'compiled/globals', 'compiled/modules',
-  'preload/cxx_runtime', 'preload/fork', 'preload/malloc_tuning', 'runtime/routes', 'checked/dumps',
+  'preload/cxx_runtime', 'preload/fork', 'preload/malloc_tuning', 'runtime/routes', 'preload/sandbox', 'preload/pages', 'checked/dumps',
   'checked/buffers', 'checked/descriptors', 'checked/formatting', 'checked/output',
   'checked/format_arguments', 'checked/scanning', 'checked/streams', 'glibc/withdraw',
   'jemalloc/controls', 'jemalloc/figures', 'jemalloc/mallctl', 'jemalloc/stats_print',

@@ -139,7 +139,7 @@ int dump_profile(const Exchange& exchange) {
 }
 
 // The heap decides for itself when to purge, and has no muzzy pages.
-constexpr ssize_t kRoughDirtyDecayMs = 1000;
+constexpr ssize_t kRoughDirtyDecayMs = 300;
 constexpr ssize_t kMuzzyDecayMs = 0;
 
 constexpr Control kControls[] = {

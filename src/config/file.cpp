@@ -31,9 +31,9 @@ const char* describe(long error) {
 }
 
 // Without O_NONBLOCK, opening a FIFO would wait for a writer.
-int flags_for(File::Use use) {
+int flags_for(File::Purpose purpose) {
   return O_CLOEXEC | O_NONBLOCK | O_NOCTTY |
-         (use == File::Use::share ? O_RDWR | O_NOFOLLOW : O_RDONLY);
+         (purpose == File::Purpose::share ? O_RDWR | O_NOFOLLOW : O_RDONLY);
 }
 
 // In a sticky folder such as /tmp, others cannot replace what root owns.
@@ -56,14 +56,14 @@ bool leads_to_roots(const os::TextWriter& link, int links_left) {
 
 }  // namespace
 
-File::File(const char* path, Use use)
-    : use_(use), descriptor_(os::sys(SYS_openat, AT_FDCWD, path, flags_for(use))) {
+File::File(const char* path, Purpose purpose)
+    : purpose_(purpose), descriptor_(os::sys(SYS_openat, AT_FDCWD, path, flags_for(purpose))) {
   struct stat status{};
   if (os::failed(descriptor_)) {
     problem_ = describe(-descriptor_);
   } else if (os::failed(os::sys(SYS_fstat, descriptor_, &status)) || !S_ISREG(status.st_mode)) {
     problem_ = S_ISDIR(status.st_mode) ? "it is a directory" : "it is not a regular file";
-  } else if (use == Use::trust && !(is_roots(status) && root_alone_can_write(path))) {
+  } else if (purpose == Purpose::trust && !(is_roots(status) && root_alone_can_write(path))) {
     problem_ = "it, or a folder above it, can be written by others than root";
   } else {
     size_ = static_cast<size_t>(status.st_size);
@@ -93,7 +93,7 @@ const char* File::copy(std::span<char>& text) const {
 
 std::span<char> File::map() const {
   if (size_ == 0) return {};
-  const bool shared = use_ == Use::share;
+  const bool shared = purpose_ == Purpose::share;
   const long start = os::sys(SYS_mmap, 0, size_, PROT_READ | (shared ? PROT_WRITE : 0),
                              shared ? MAP_SHARED : MAP_PRIVATE, descriptor_, 0);
   if (os::failed(start)) return {};

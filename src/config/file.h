@@ -12,9 +12,9 @@ class File {
  public:
   // `trust` reads only a file that root alone can write. With `share`, what is written to a mapping
   // reaches the file.
-  enum class Use : uint8_t { read, trust, share };
+  enum class Purpose : uint8_t { read, trust, share };
 
-  explicit File(const char* path, Use use = Use::read);
+  explicit File(const char* path, Purpose purpose = Purpose::read);
   ~File();
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -28,7 +28,7 @@ class File {
   [[nodiscard]] std::span<char> map() const;
 
  private:
-  Use use_;
+  Purpose purpose_;
   long descriptor_;
   size_t size_ = 0;
   const char* problem_ = nullptr;

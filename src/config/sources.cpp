@@ -47,7 +47,7 @@ void hear(Finding finding, uint32_t /*line*/, string_view text) {
 
 void read_file(const char* path) {
   options.file_is_systems = string_view(path) == kSystemFile;
-  const File file(path, options.file_is_systems ? File::Use::trust : File::Use::read);
+  const File file(path, options.file_is_systems ? File::Purpose::trust : File::Purpose::read);
   if (file.is_absent() || string_view(path) == "/dev/null") return;
   std::span<char> text;
   os::Text<kPathCapacity + 128> name;

@@ -186,7 +186,8 @@ void* allocate_sample(const heap::Request& request) {
   const bool is_large = request.size > kLargestInSlab || request.alignment > kLargestInSlab;
   if (is_large && !takes_all) return nullptr;
   // Here a stray read of it could not be survived, and chance must not end the process.
-  if (!options.sample_was_given() && (os::is_sandboxed() || os::is_blocked(SIGSEGV))) return nullptr;
+  if (!options.sample_was_given() && (os::is_sandboxed() || os::is_blocked(SIGSEGV)))
+    return nullptr;
   // Overflows are the commoner bug. With sample=1 nothing is left to chance.
   const bool at_front = options.sample_side == SampleSide::mixed
                             ? !takes_all && os::random() % 4 == 0

@@ -34,7 +34,8 @@ config::TextError read_rules(const char* path, Rules& result) {
   constexpr size_t kShortestRule = sizeof "heap symbol=f" - 1;
   using config::File;
   const bool from_file = options.policy_source != config::Source::process;
-  const File file(path, from_file && options.file_is_systems ? File::Use::trust : File::Use::read);
+  const File file(
+      path, from_file && options.file_is_systems ? File::Purpose::trust : File::Purpose::read);
   std::span<char> text;
   if (const char* const problem = file.copy(text)) return {.cause = problem};
   options.policy_crc = crc_of(text);

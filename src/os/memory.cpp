@@ -133,8 +133,7 @@ size_t page_size() {
 
 void find_page_calls() {
   const auto find = [](const char* name) { return reinterpret_cast<PageCall>(libc_symbol(name)); };
-  static_cast<PageCalls&>(page_calls) = {find("mmap"), find("munmap"),
-                                         find("madvise")};
+  static_cast<PageCalls&>(page_calls) = {find("mmap"), find("munmap"), find("madvise")};
 }
 
 // This lies between the middle and the place of a PIE. So the lower half stays in one piece, for a
@@ -248,7 +247,8 @@ void avoid_huge_pages(uintptr_t start, size_t size) {
 bool enlarge(uintptr_t start, size_t size, size_t new_size, uintptr_t to) {
   // UCX's hook on mremap drops the target. So the kernel moves the pages, and hooks learn of it by
   // the munmap of where they were.
-  if (failed(sys(SYS_mremap, start, size, new_size, to != 0 ? MREMAP_MAYMOVE | MREMAP_FIXED : 0, to)))
+  if (failed(
+          sys(SYS_mremap, start, size, new_size, to != 0 ? MREMAP_MAYMOVE | MREMAP_FIXED : 0, to)))
     return false;
   if (to != 0) call(page_calls.munmap, SYS_munmap, start, size);
   return true;

@@ -85,7 +85,8 @@ bool StoppedThreads::stop_new_threads(bool& found) {
   return each_thread(process_, [&](int thread) {
     uint64_t word = 0;
     iovec place{&word, sizeof word};
-    if (thread == caller_ || (thread == process_ && first_has_ended_) || !failed(sys(SYS_ptrace, kGetRegisters, thread, NT_PRSTATUS, &place)))
+    if (thread == caller_ || (thread == process_ && first_has_ended_) ||
+        !failed(sys(SYS_ptrace, kGetRegisters, thread, NT_PRSTATUS, &place)))
       return true;
     found = true;
     return stop(thread);

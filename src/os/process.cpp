@@ -1,7 +1,6 @@
 #include "os/process.h"
 
 #include <sys/auxv.h>
-#include <sys/resource.h>
 
 #include <cerrno>
 #include <csignal>
@@ -16,18 +15,6 @@ namespace {
 
 // Those in force, and those that a thread is installing.
 constinit int filter_count = 0;
-
-uint64_t read_microseconds(clockid_t clock) {
-  timespec now{};
-  // libc's version avoids the system call, but it is only known once the loader is ready.
-  if (const auto read_clock = next_libc.clock_gettime) {
-    read_clock(clock, &now);
-  } else {
-    sys(SYS_clock_gettime, clock, &now);
-  }
-  return (static_cast<uint64_t>(now.tv_sec) * 1000000) +
-         (static_cast<uint64_t>(now.tv_nsec) / 1000);
-}
 
 }  // namespace
 
@@ -61,20 +48,23 @@ size_t cpu_count() {
   return count;
 }
 
-bool address_space_is_limited() {
-  rlimit limit{};
-  return !failed(sys(SYS_prlimit64, 0, RLIMIT_AS, 0, &limit)) && limit.rlim_cur != RLIM_INFINITY;
-}
-
 bool is_sandboxed() { return load_acquire(filter_count) != 0; }
 
 void before_sandbox() { __atomic_add_fetch(&filter_count, 1, __ATOMIC_SEQ_CST); }
 
 void sandbox_was_refused() { add_relaxed(filter_count, -1); }
 
-uint64_t coarse_milliseconds() { return read_microseconds(CLOCK_MONOTONIC_COARSE) / 1000; }
-
-uint64_t microseconds() { return read_microseconds(CLOCK_MONOTONIC); }
+uint64_t coarse_milliseconds() {
+  timespec now{};
+  // libc's version avoids the system call, but it is only known once the loader is ready.
+  if (const auto read_clock = next_libc.clock_gettime) {
+    read_clock(CLOCK_MONOTONIC_COARSE, &now);
+  } else {
+    sys(SYS_clock_gettime, CLOCK_MONOTONIC_COARSE, &now);
+  }
+  return (static_cast<uint64_t>(now.tv_sec) * 1000) +
+         (static_cast<uint64_t>(now.tv_nsec) / 1000000);
+}
 
 uint64_t set_signal_mask(uint64_t mask) {
   uint64_t before = 0;

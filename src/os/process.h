@@ -18,9 +18,6 @@ int thread_id();
 // That this process may run on; 0 if that cannot be told.
 size_t cpu_count();
 
-// Whether `ulimit -v` is in force.
-bool address_space_is_limited();
-
 // Whether the program has confined itself with seccomp, or is just about to. Its filter may kill it
 // for any system call that glibc's malloc would not make. A filter from before exec does not count.
 bool is_sandboxed();
@@ -30,8 +27,6 @@ void sandbox_was_refused();
 
 // A monotonic clock with a resolution of a few milliseconds.
 uint64_t coarse_milliseconds();
-// A precise one, which costs more.
-uint64_t microseconds();
 
 // Blocks the signals whose bits are set (bit 0 is signal 1), and returns the mask that was in
 // force.

@@ -54,7 +54,7 @@ void start_census() {
   if (options.report_dir[0] != '\0' && (triages || (options.report_to & config::kToDir) != 0)) {
     os::Text<config::kPathCapacity + 16> path;
     const config::File file((path << options.report_dir << "/census").c_str(),
-                            config::File::Use::share);
+                            config::File::Purpose::share);
     if (char* const shared = file.size() == kFileSize ? file.map().data() : nullptr) {
       tallies = reinterpret_cast<uint64_t*>(shared);
       stacks = reinterpret_cast<StackCount*>(tallies + kTallies);

@@ -16,6 +16,7 @@
 #include "os/syscall.h"
 #include "os/text.h"
 #include "report/kernel_action.h"
+#include "runtime/advice.h"
 #include "runtime/base_heap.h"
 #include "runtime/compiled/compiled.h"
 #include "runtime/signals/signals.h"
@@ -131,6 +132,7 @@ void finish(bool in_child, void (*unlock)(bool in_child)) {
     turn_is_taken = has_turn ? 1 : 0;
     heap::forget_other_threads();
     os::reseed_random();
+    retag_wiped_pages();
   } else {
     os::random();  // so that the next child starts from another state
   }
@@ -142,6 +144,7 @@ void finish(bool in_child, void (*unlock)(bool in_child)) {
 // As in glibc, a process with one thread needs no locks, and so no system call either. But a
 // child must renew its watches, which is part of unlocking.
 void prepare() {
+  withdraw_advice_on_freed_pages();
   if (!ensure_started() || (os::is_single_threaded() && !aliased() && !access::in_use())) return;
   begin([] {
     lock_all();
@@ -203,6 +206,7 @@ int fork_without_handlers(int (*make_child)()) {
     // The caller may be a crash handler that has stopped the other threads.
     begin(heap::try_lock_all);
   }
+  withdraw_advice_on_freed_pages();
   const int child = make_child();
   finish(child == 0, [](bool) { heap::unlock_all(); });
   return child;

@@ -45,7 +45,7 @@ class Vectors {
   using InMemory = typename VectorOf<Width>::InMemory;
   static constexpr size_t kStep = 4 * Width;
 
-  enum Action : uint8_t { kStore, kCompare, kExchange };
+  enum Pass : uint8_t { kStore, kCompare, kExchange };
 
   static STICKY_INLINE Word& at(uintptr_t address, uint64_t /*like*/) { return word_at(address); }
   static STICKY_INLINE InMemory& at(uintptr_t address, const Vector& /*like*/) {
@@ -63,20 +63,20 @@ class Vectors {
 
   // The places may overlap. False if a comparison failed.
   template <typename Value, typename... Places>
-  static STICKY_INLINE bool step(Action action, const Value& value, Places... places) {
-    if (action != kStore && STICKY_UNLIKELY(!is_zero((... | (at(places, value) ^ value)))))
+  static STICKY_INLINE bool step(Pass pass, const Value& value, Places... places) {
+    if (pass != kStore && STICKY_UNLIKELY(!is_zero((... | (at(places, value) ^ value)))))
       return false;
-    if (action != kCompare) ((at(places, value) = action == kStore ? value : Value{}), ...);
+    if (pass != kCompare) ((at(places, value) = pass == kStore ? value : Value{}), ...);
     return true;
   }
 
   // A long range takes its last step first, with `overlapping`, since the one before may reach into
   // it. Returns 0, or how far the steps in order got.
   static STICKY_INLINE uintptr_t each_step(uintptr_t start, size_t size, const uint64_t& word,
-                                           Action overlapping, Action action) {
+                                           Pass overlapping, Pass pass) {
     if (size < 32) {
       const uint64_t value = word;
-      return step(action, value, start, start + (size / 2 & 8), start + size - 8) ? 0 : start;
+      return step(pass, value, start, start + (size / 2 & 8), start + size - 8) ? 0 : start;
     }
     // Else the word is loaded ahead of the test, and takes a detour into the vector.
     asm("" : : : "memory");
@@ -84,13 +84,13 @@ class Vectors {
     if (STICKY_LIKELY(size <= kStep)) {
       const size_t inner = ((size - 1) / 2) & Width;
       const uintptr_t last = start + size - Width;
-      return step(action, value, start, start + inner, last - inner, last) ? 0 : start;
+      return step(pass, value, start, start + inner, last - inner, last) ? 0 : start;
     }
     const uintptr_t last = start + size - kStep;
     if (!step(overlapping, value, last, last + Width, last + (2 * Width), last + (3 * Width)))
       return start;
     do {
-      if (!step(action, value, start, start + Width, start + (2 * Width), start + (3 * Width)))
+      if (!step(pass, value, start, start + Width, start + (2 * Width), start + (3 * Width)))
         return start;
       start += kStep;
     } while (start < last);

@@ -275,11 +275,12 @@ static void without_proc(void) {
 
 MAIN(CASE(one_object), CASE(three_sites), CASE(every_family), CASE(isolated_object), CASE(tree),
      CASE(long_chain), CASE(cycle), CASE(pointing_to_itself), CASE(held_by_a_freed_object),
-     CASE(lost_by_a_thread), CASE(lost_on_an_ended_stack), CASE(lost_after_the_first_thread), CASE(lost_beside_reachable), CASE(lost_beside_threads),
-     CASE(all_freed), CASE(from_a_global), CASE(from_thread_data), CASE(from_inside),
-     CASE(from_inside_a_large_object), CASE(of_no_size), CASE(through_a_long_chain),
-     CASE(through_a_large_object), CASE(through_a_wide_table), CASE(behind_a_closed_page),
-     CASE(from_a_mapping), CASE(from_a_thread_key), CASE(from_libc), CASE(from_the_stack),
-     CASE(from_waiting_threads), CASE(from_working_threads), CASE(freed_by_a_destructor),
-     CASE(freed_by_atexit), CASE(ignored), CASE(ignored_and_then_freed), CASE(disabled),
-     CASE(two_functions), CASE(ends_with_status_5), CASE(prints_and_leaks), CASE(without_proc))
+     CASE(lost_by_a_thread), CASE(lost_on_an_ended_stack), CASE(lost_after_the_first_thread),
+     CASE(lost_beside_reachable), CASE(lost_beside_threads), CASE(all_freed), CASE(from_a_global),
+     CASE(from_thread_data), CASE(from_inside), CASE(from_inside_a_large_object), CASE(of_no_size),
+     CASE(through_a_long_chain), CASE(through_a_large_object), CASE(through_a_wide_table),
+     CASE(behind_a_closed_page), CASE(from_a_mapping), CASE(from_a_thread_key), CASE(from_libc),
+     CASE(from_the_stack), CASE(from_waiting_threads), CASE(from_working_threads),
+     CASE(freed_by_a_destructor), CASE(freed_by_atexit), CASE(ignored),
+     CASE(ignored_and_then_freed), CASE(disabled), CASE(two_functions), CASE(ends_with_status_5),
+     CASE(prints_and_leaks), CASE(without_proc))

@@ -38,6 +38,14 @@ ON_BLOCKS(discard_lazily) {
   CHECK(!madvise(pages, PART, MADV_FREE) && !madvise(pages, PART, MADV_PAGEOUT));
 }
 
+ON_BLOCKS(wiped_in_a_child) {
+  CHECK(!madvise(pages, PART, WIPEONFORK));
+  const pid_t child = fork();
+  if (child == 0) _exit(!all_bytes(pages, 0, PART));
+  int status = -1;
+  CHECK(waitpid(child, &status, 0) == child && status == 0 && all_bytes(pages, 1, PART));
+}
+
 ON_BLOCKS(discard_locked) {
   CHECK(!mlock(pages, PART) && !madvise(pages, PART, DONTNEED_LOCKED));
   CHECK(all_bytes(pages, 0, PART) && !munlock(pages, PART));
@@ -71,5 +79,5 @@ ON_BLOCKS(advice_that_keeps_the_contents) {
 }
 
 MAIN(CASE(discard), CASE(discard_without_the_tag), CASE(discard_lazily), CASE(discard_locked),
-     CASE(discard_that_fails_half_way), CASE(discard_protected), CASE(guard_markers),
-     CASE(advice_that_keeps_the_contents))
+     CASE(wiped_in_a_child), CASE(discard_that_fails_half_way), CASE(discard_protected),
+     CASE(guard_markers), CASE(advice_that_keeps_the_contents))

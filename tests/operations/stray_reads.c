@@ -67,5 +67,6 @@ static void reads_then_writes_past_large_object(void) {
   object[MB] = 1;
 }
 
-MAIN(CASE(reads_past_samples), CASE(reads_past_all_with_signals_blocked), CASE(reads_then_writes_past_sample), CASE(calls_freed_sample),
-     CASE(reads_past_large_objects), CASE(reads_then_writes_past_large_object))
+MAIN(CASE(reads_past_samples), CASE(reads_past_all_with_signals_blocked),
+     CASE(reads_then_writes_past_sample), CASE(calls_freed_sample), CASE(reads_past_large_objects),
+     CASE(reads_then_writes_past_large_object))

@@ -383,13 +383,13 @@ static void bounded_with_freed_chains(void) {
   check_peak(24 * MB);
 }
 
-MAIN(CASE(mappings_come_and_go), CASE(bounded_with_stale_pointers_to_buffers), CASE(modules_come_and_go), CASE(large_objects_come_and_go),
-     CASE(pages_close_during_a_scan), CASE(threads_come_and_go), CASE(fork_during_a_sweep),
-     CASE(closed_page_in_an_object), CASE(page_closed_by_syscall), CASE(guard_marker_in_an_object),
-     CASE(empty_file_in_an_object), CASE(missing_page_in_an_object), CASE(holes_in_a_mapping),
-     CASE(coroutine_stack_from_malloc), CASE(coroutine_stack_from_mmap),
-     CASE(sparse_mapping_of_1_tib), CASE(sparse_object_stays_sparse),
-     CASE(child_keeps_sharing_its_pages), CASE(no_signal_is_sent),
+MAIN(CASE(mappings_come_and_go), CASE(bounded_with_stale_pointers_to_buffers),
+     CASE(modules_come_and_go), CASE(large_objects_come_and_go), CASE(pages_close_during_a_scan),
+     CASE(threads_come_and_go), CASE(fork_during_a_sweep), CASE(closed_page_in_an_object),
+     CASE(page_closed_by_syscall), CASE(guard_marker_in_an_object), CASE(empty_file_in_an_object),
+     CASE(missing_page_in_an_object), CASE(holes_in_a_mapping), CASE(coroutine_stack_from_malloc),
+     CASE(coroutine_stack_from_mmap), CASE(sparse_mapping_of_1_tib),
+     CASE(sparse_object_stays_sparse), CASE(child_keeps_sharing_its_pages), CASE(no_signal_is_sent),
      CASE(no_descriptor_is_held_and_errno_stays), CASE(malloc_is_no_cancellation_point),
      CASE(fewer_roots_without_proc), CASE(fewer_roots_for_a_while),
      CASE(fewer_roots_and_closed_pages), CASE(fewer_roots_after_prctl),

@@ -36,7 +36,8 @@ void list_line(Finding finding, uint32_t line, string_view text) {
 // Returns why it cannot, or null.
 const char* read_file(const char* path, const char* for_executable, Listener listener) {
   set_defaults(options);
-  const File file(path, string_view(path) == kSystemFile ? File::Use::trust : File::Use::read);
+  const File file(path,
+                  string_view(path) == kSystemFile ? File::Purpose::trust : File::Purpose::read);
   if (file.is_absent() || string_view(path) == "/dev/null") return nullptr;
   std::span<char> text;
   const char* const problem = file.copy(text);

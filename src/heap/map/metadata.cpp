@@ -18,7 +18,7 @@ void* Metadata::allocate_forever(size_t size) {
     void* start = os::map_metadata(chunk);
     if (start == nullptr) start = os::map_metadata(chunk = align_up(size + kCacheLine, kUnit));
     if (start == nullptr) return nullptr;
-    chunks_ = new (start) Spare{chunks_};
+    chunks_ = new (start) Link{chunks_};
     next_ = address_of(start) + kCacheLine;
     end_ = address_of(start) + chunk;
   }
@@ -28,22 +28,22 @@ void* Metadata::allocate_forever(size_t size) {
 }
 
 bool Metadata::holds(uintptr_t address) const {
-  const Spare* chunk = chunks_;
+  const Link* chunk = chunks_;
   while (chunk != nullptr && address_of(chunk) != address) chunk = chunk->next;
   return chunk != nullptr;
 }
 
 void* Metadata::allocate(size_t size) {
   const SizeClass size_class = class_for(align_up(size, kCacheLine));
-  Spare* const spare = spare_blocks_[size_class];
+  Link* const spare = spare_blocks_[size_class];
   if (spare == nullptr) return allocate_forever(kSlotSizes[size_class]);
   spare_blocks_[size_class] = spare->next;
   return spare;
 }
 
 void Metadata::release(void* block, size_t size) {
-  Spare*& list = spare_blocks_[class_for(align_up(size, kCacheLine))];
-  list = new (block) Spare{list};
+  Link*& list = spare_blocks_[class_for(align_up(size, kCacheLine))];
+  list = new (block) Link{list};
 }
 
 bool Metadata::reserve_spans(size_t count) {

@@ -45,12 +45,12 @@ class Metadata {
   [[nodiscard]] size_t bytes() const { return bytes_; }
 
  private:
-  struct Spare {
-    Spare* next;
+  struct Link {
+    Link* next;
   };
 
-  Spare* spare_blocks_[kClassCount] = {};
-  Spare* chunks_ = nullptr;  // linked through their first bytes
+  Link* spare_blocks_[kClassCount] = {};
+  Link* chunks_ = nullptr;  // linked through their first bytes
   Span* spare_spans_ = nullptr;
   size_t spare_span_count_ = 0;
   uintptr_t next_ = 0;

@@ -209,7 +209,8 @@ void expect_fewer_roots() {
   }
   os::say(
       "warning: sweep=1 has fewer roots, since this process may not read /proc/self: it misses "
-      "pointers in memory from mmap, in closed pages, and on the stacks of threads that never allocate");
+      "pointers in memory from mmap, in closed pages, and on the stacks of threads that never "
+      "allocate");
 }
 
 void advance_sweep(bool wanted) {

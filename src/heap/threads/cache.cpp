@@ -20,7 +20,7 @@ void return_oldest(Cache& cache, Bin& bin, size_t kept) {
 }
 
 void return_ready(const Cache& cache, BinId id, Bin& bin, bool own) {
-  const bool is_private = class_of(id) < (load_relaxed(cache.in_crowd) ? 1 : kSmallClassCount);
+  const bool is_private = class_of(id) < kSmallClassCount && !load_relaxed(cache.in_crowd);
   if (load_relaxed(bin.next) == 0 || (!own && is_private)) return;
   const int32_t next = __atomic_exchange_n(&bin.next, 0, __ATOMIC_RELAXED);
   bin.waited = std::max(bin.waited + next, 0);

@@ -128,14 +128,14 @@ class Calls {
   // A live object that a thread with a cache may deal with, without the runtime.
   static STICKY_INLINE bool find_plain(void* pointer, Held& object) {
     Span* const span = span_at(address_of(pointer));
-    return span != nullptr && this_thread.small_sizes != 0 &&
+    return span != nullptr && this_thread.cache_is_ready &&
            Steps::template find<false>(*span, span->slot_bytes, address_of(pointer), object) &&
            load_relaxed(object.slab->pins) == 0;
   }
 
   static STICKY_NOINLINE void* allocate_in(size_t size, uintptr_t caller,
                                            AllocateOtherwise* otherwise, Domain domain) {
-    if (this_thread.countdown <= 0 || this_thread.small_sizes == 0 || size > kLargestSize)
+    if (this_thread.countdown <= 0 || !this_thread.cache_is_ready || size > kLargestSize)
       return otherwise(size, caller);
     void* const object = take_in(lane_for(domain, caller), bytes_for(size), size);
     if (STICKY_UNLIKELY(object == nullptr)) return otherwise(size, caller);
@@ -152,7 +152,7 @@ class Calls {
   template <bool Partitioned>
   static STICKY_PINNED void* allocate(size_t size, uintptr_t caller, AllocateOtherwise* otherwise) {
     if (STICKY_LIKELY(--this_thread.countdown >= 0) && kHasShortForms &&
-        STICKY_LIKELY(size < this_thread.small_sizes)) {
+        STICKY_LIKELY(size < this_thread.short_below)) {
       constexpr size_t kStride = offset_of(1) - offset_of(0);
       const size_t slot_size = align_up(bytes_for(size), 16);
       Cache& cache = *this_thread.cache;

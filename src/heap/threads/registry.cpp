@@ -106,8 +106,8 @@ UsedCache::UsedCache(bool for_free) {
   }
   cache_ = this_thread.cache;
   if (cache_ != nullptr) {
-    // 0 would turn off the other paths too. The smallest class is left to the thread for that.
-    this_thread.small_sizes = cache_->in_crowd ? 1 : kLargestSmallSlot - roots.redzone + 1;
+    this_thread.cache_is_ready = true;
+    this_thread.short_below = cache_->in_crowd ? 0 : kLargestSmallSlot - roots.redzone + 1;
   } else {
     registry().shared_turn.lock();
     cache_ = registry().shared;
@@ -133,7 +133,8 @@ void adopt_caches_after_fork() {
   all.next_to_visit = nullptr;
   all.in_use = this_thread.cache != nullptr ? 1 : 0;
   slabs().forks = (slabs().forks % UINT16_MAX) + 1;
-  this_thread.small_sizes = 0;
+  this_thread.cache_is_ready = false;
+  this_thread.short_below = 0;
 }
 
 }  // namespace sticky::heap

@@ -7,10 +7,11 @@ namespace sticky::heap {
 
 struct ThreadState {
   Cache* cache;
-  size_t small_sizes;  // below this malloc takes its shortest path; 0 without a cache
-  int32_t countdown;   // allocations until the runtime wants to see one
-  uint8_t frees;       // that it has made without a cache
-  bool uncached;       // the thread is ending, or there was no cache for it
+  size_t short_below;   // smaller sizes take the short form of malloc
+  int32_t countdown;    // allocations until the runtime wants to see one
+  uint8_t frees;        // that it has made without a cache
+  bool cache_is_ready;  // it has one, which holds no ready slots from before a fork
+  bool uncached;        // the thread is ending, or there was no cache for it
 };
 extern STICKY_HIDDEN STICKY_TLS ThreadState this_thread;
 
