@@ -50,7 +50,7 @@ cold_code = [
   'access/pattern_pages', 'access/permissions', 'access/tag_regions', 'access/trap_x86',
   'access/watch', 'checked/buffers', 'checked/descriptors', 'checked/dumps',
   'checked/format_arguments', 'checked/formatting', 'checked/io_vectors', 'checked/output',
-  'checked/scanning', 'checked/streams', 'compiled/chunk', 'compiled/features', 'compiled/globals',
+  'checked/scanning', 'checked/scratch', 'checked/streams', 'compiled/chunk', 'compiled/features', 'compiled/globals',
   'compiled/modules', 'config', 'glibc/withdraw', 'heap/diagnose', 'heap/fork', 'heap/inspect',
   'isolate/isolate', 'isolate/rules', 'isolate/symbols', 'isolate/targets', 'jemalloc/controls',
   'jemalloc/figures', 'jemalloc/mallctl', 'jemalloc/stats_print', 'large/pool', 'map/region',

@@ -11,6 +11,7 @@
 #include "heap/lookup.h"
 #include "isolate/sites.h"
 #include "isolate/targets.h"
+#include "os/libc.h"
 #include "os/process.h"
 #include "os/random.h"
 #include "os/syscall.h"
@@ -185,9 +186,12 @@ void* allocate_sample(const heap::Request& request) {
   const bool takes_all = options.sample == 1;
   const bool is_large = request.size > kLargestInSlab || request.alignment > kLargestInSlab;
   if (is_large && !takes_all) return nullptr;
-  // Here a stray read of it could not be survived, and chance must not end the process.
-  if (!options.sample_was_given() && (os::is_sandboxed() || os::is_blocked(SIGSEGV)))
+  // Here a stray read of it could not be survived, and chance must not end the process. A filter
+  // that we have not noticed allows the question if it allows threads.
+  if (!options.sample_was_given() &&
+      (os::is_sandboxed() || (!os::is_single_threaded() && os::is_blocked(SIGSEGV)))) {
     return nullptr;
+  }
   // Overflows are the commoner bug. With sample=1 nothing is left to chance.
   const bool at_front = options.sample_side == SampleSide::mixed
                             ? !takes_all && os::random() % 4 == 0

@@ -31,7 +31,7 @@ BIONIC_NAMES = """
     android_set_abort_message dl_iterate_phdr dladdr dlclose dlerror dlopen dlsym environ exit
     feof fgetc fgetwc flockfile fprintf funlockfile getauxval memchr memcmp pthread_key_create
     pthread_self pthread_setspecific stderr strcmp strlen strnlen syslog ungetc ungetwc wcslen
-    ferror stdin wcsnlen
+    ferror stdin wcsnlen pthread_attr_destroy
 """
 
 

@@ -26,7 +26,7 @@ static void reads_past_samples(void) {
 }
 
 /* The kernel would end this thread for a fault. Among so many objects some would be samples. */
-static void reads_past_all_with_signals_blocked(void) {
+static void* read_past_all(void* unused) {
   sigset_t all;
   sigfillset(&all);
   CHECK(sigprocmask(SIG_BLOCK, &all, NULL) == 0);
@@ -35,6 +35,12 @@ static void reads_past_all_with_signals_blocked(void) {
     opaque(object[SIZE]);
     free((char*)object);
   }
+  return unused;
+}
+
+static void reads_past_all_with_signals_blocked(void) {
+  pthread_t worker;
+  CHECK(pthread_create(&worker, NULL, read_past_all, NULL) == 0 && pthread_join(worker, NULL) == 0);
 }
 
 static void reads_then_writes_past_sample(void) {

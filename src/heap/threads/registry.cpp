@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "heap/pages/pages.h"
+#include "os/libc.h"
 
 namespace sticky::heap {
 
@@ -55,11 +56,19 @@ Cache* claim_cache() {
 STICKY_NOINLINE void clear_used_stack() {
   constexpr size_t kKept = 32 * kKiB;
   constexpr size_t kForOwnCalls = 256;
+  // By name, since linking them would tie the library to a new glibc.
+  auto* const get_attributes =
+      reinterpret_cast<decltype(pthread_getattr_np)*>(os::libc_symbol("pthread_getattr_np"));
+  auto* const get_stack =
+      reinterpret_cast<decltype(pthread_attr_getstack)*>(os::libc_symbol("pthread_attr_getstack"));
   pthread_attr_t attributes;
-  if (os::is_sandboxed() || pthread_getattr_np(pthread_self(), &attributes) != 0) return;
+  if (get_attributes == nullptr || get_stack == nullptr || os::is_sandboxed() ||
+      get_attributes(pthread_self(), &attributes) != 0) {
+    return;
+  }
   void* bottom = nullptr;
   size_t size = 0;
-  pthread_attr_getstack(&attributes, &bottom, &size);
+  get_stack(&attributes, &bottom, &size);
   pthread_attr_destroy(&attributes);
   const size_t unused = address_of(&bottom) - kForOwnCalls - address_of(bottom);
   if (unused > size) return;
