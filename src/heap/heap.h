@@ -15,6 +15,7 @@ struct Isolation {
   size_t quarantine_bytes = 64 * kMiB;  // of address space
   size_t quarantine_length = 544;
   size_t most_objects = SIZE_MAX;
+  bool samples_were_asked_for = false;
   bool packed = false;  // so many are expected that guard markers come before mappings
 };
 

@@ -139,6 +139,7 @@ heap::Isolation isolation() {
   heap::Isolation shape;
   const bool guards_all = places_every_object() || options.sample == 1;
   const bool takes_samples = options.sample != 0 && options.sample_was_given();
+  shape.samples_were_asked_for = takes_samples;
   if (rules.all.empty() && !guards_all && !takes_samples) return shape;
   // Each object costs a page, and together they may take half of the memory.
   shape.most_objects = memory_size() / 2 / os::page_size();

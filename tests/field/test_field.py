@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from compat.suite import Case, cases_in
+from pages.suite import assert_done
 from support import run
 
 HERE = Path(__file__).parent
@@ -32,7 +33,7 @@ def test_case(any_glibc, case):
     ids=str,
 )
 def test_case_with_options(native, options, case):
-    case.assert_passes(native, options)
+    assert_done(case.start(native, options), *["keep its memory"] * ("strict" in options))
 
 
 @pytest.mark.parametrize("options", ["", "sample=50", "hardening=strict"])

@@ -1,5 +1,7 @@
 """Towards the kernel the heap behaves as glibc's does, and it keeps its promises while doing so."""
 
+import signal
+
 import pytest
 
 from pages.suite import BUSY, CORRECT_PROGRAMS, HERE, KERNEL_STATE, PROMISES, assert_done, start
@@ -50,7 +52,20 @@ def test_kernel_state_ends_at_any_time(native, case, when):
 def test_correct_program(native, case, setting):
     is_limited = case.source.stem == "limits" and setting == "strict"
     warnings = ["address space has run out"] if is_limited else []
+    warnings += ["keep its memory"] * (setting == "strict")
     assert_done(start(native, case, SETTINGS[setting]), *warnings)
+
+
+@pytest.mark.parametrize(("options", "size"), [("sample=1", 100), ("sweep=1", 1 << 20)])
+def test_protection_that_was_asked_for_outlasts_mallopt(native, options, size):
+    result = native.run(native.compile(HERE / "stale_in_kept_memory.c"), size, options=options)
+    result.assert_report("use-after-free", by=signal.SIGSEGV)
+
+
+def test_strict_says_what_mallopt_takes_from_it(native):
+    program = native.compile(HERE / "stale_in_kept_memory.c")
+    (message,) = native.run(program, 1 << 20, options="hardening=strict").messages
+    assert "no quarantine for large objects" in message
 
 
 @pytest.mark.parametrize("options", [*SETTINGS.values(), "mode=off"], ids=[*SETTINGS, "off"])

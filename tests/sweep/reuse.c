@@ -178,7 +178,12 @@ static void* sampled(size_t size) {
 
 static void of_isolated_objects(void) { try_keeping(global, (struct trial){48, isolated, true}); }
 static void of_sampled_objects(void) { try_keeping(global, (struct trial){48, sampled, true}); }
-static void of_aligned_objects(void) { try_keeping(global, (struct trial){150 * KB, valloc}); }
+
+static void of_aligned_objects(void) {
+  fix_mmap_threshold(); /* else the decoys may rest below newer busy blocks for as long as it runs
+                         */
+  try_keeping(global, (struct trial){150 * KB, valloc});
+}
 
 static void of_large_objects_that_are_unmapped(void) {
   fix_mmap_threshold();

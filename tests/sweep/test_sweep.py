@@ -52,7 +52,8 @@ def harmless(native, tmp_path):
 @pytest.mark.parametrize("name", PLACES)
 @pytest.mark.parametrize("setting", ["mode=redzone", "mode=alias", "hardening=strict"])
 def test_nothing_is_reused_under_a_pointer(native, name, setting):
-    REUSE[name].assert_passes(native, f"sweep=1:{setting}:{sampling_for(name)}", "-fPIC")
+    result = REUSE[name].start(native, f"sweep=1:{setting}:{sampling_for(name)}", "-fPIC")
+    pages.assert_done(result, *["keep its memory"] * (name == "of_kept_memory"))
 
 
 @pytest.mark.parametrize("name", PLACES)

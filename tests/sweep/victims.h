@@ -7,7 +7,7 @@
 
 #define APART __attribute__((noinline))
 
-enum { kVictims = 8, kMostBatches = 500, kFewestBatches = 10 };
+enum { kVictims = 8, kMostBatches = 2000, kFewestBatches = 10 };
 
 typedef volatile uintptr_t word;
 

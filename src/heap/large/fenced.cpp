@@ -119,7 +119,9 @@ bool is_worth_keeping(Fenced& object) {
 }
 
 void quarantine(Fenced& object) {
-  if (object.use != Use::tolerated) close_plot(object, keeps_memory() && object.use == Use::large);
+  const bool serves_again_at_once =
+      keeps_memory() && object.use == Use::large && !roots.settings.sweep;
+  if (object.use != Use::tolerated) close_plot(object, serves_again_at_once);
   const os::Locked locked(pages().lock);
   fenced_pool().give(object);
 }

@@ -183,14 +183,16 @@ void FencedPool::note_swept(Fenced& object) {
 void FencedPool::give(Fenced& object, bool was_resting) {
   Group& group = group_of(object.use);
   const bool has_pages = is_from_reserve(object.use) && object.ground != Ground::apart;
-  if (!was_resting) await_sweep(object, object.extent.size / (has_pages ? 1 : 16));
+  if (!was_resting) await_sweep(object, object.extent.size / (has_pages ? 1 : 64));
   step(object, Life::dying, Life::waiting);
   group.quarantine.push_back(object);
   set_apart(object);
   group.waiting++;
   group.waiting_bytes += object.extent.size;
-  if (has_pages) return leave_quarantine(object);
-  const Limits limits = quarantine_for(object.use);
+  // What waits with its pages drains the program's reserve, so only samples do, and on request.
+  if (has_pages && (object.use == Use::large || !roots.settings.isolation.samples_were_asked_for))
+    return leave_quarantine(object);
+  const Limits limits = has_pages ? Limits{512, 64 * kMiB} : quarantine_for(object.use);
   while (group.waiting > (group.waiting_bytes > limits.bytes ? kFewestWaiting : limits.length)) {
     Fenced* leaving = group.quarantine.front();
     for (size_t skipped = os::random() % std::min(kOldest, group.waiting - kFewestWaiting);

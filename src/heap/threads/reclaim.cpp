@@ -158,6 +158,12 @@ bool make_room(size_t bytes, Sacrifice sacrifice) {
 }
 
 void keep_memory(bool keep) {
+  static constinit bool said = false;
+  if (keep && roots.settings.strict && !__atomic_exchange_n(&said, true, __ATOMIC_RELAXED)) {
+    os::say(
+        "warning: the program has asked malloc to keep its memory, so hardening=strict has no "
+        "quarantine for large objects");
+  }
   const os::Locked locked(pages().lock);
   store_relaxed(pages().keeps_memory, keep);
   pages().has_kept_memory |= keep;

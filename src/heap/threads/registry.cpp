@@ -55,7 +55,6 @@ Cache* claim_cache() {
 // glibc keeps the top of an ended thread's stack, and what is left there would hide leaks.
 STICKY_NOINLINE void clear_used_stack() {
   constexpr size_t kKept = 32 * kKiB;
-  constexpr size_t kForOwnCalls = 256;
   // By name, since linking them would tie the library to a new glibc.
   auto* const get_attributes =
       reinterpret_cast<decltype(pthread_getattr_np)*>(os::libc_symbol("pthread_getattr_np"));
@@ -70,10 +69,10 @@ STICKY_NOINLINE void clear_used_stack() {
   size_t size = 0;
   get_stack(&attributes, &bottom, &size);
   pthread_attr_destroy(&attributes);
-  const size_t unused = address_of(&bottom) - kForOwnCalls - address_of(bottom);
+  const size_t unused = address_of(__builtin_alloca(1)) - address_of(bottom);
   if (unused > size) return;
   auto* const words = static_cast<volatile uintptr_t*>(bottom);
-  for (size_t at = unused - std::min(unused, kKept); at < unused; at += 8) words[at / 8] = 0;
+  for (size_t at = unused - std::min(unused, kKept); at + 8 <= unused; at += 8) words[at / 8] = 0;
 }
 
 // Later destructors and libc itself may still allocate, and then use the shared cache.
