@@ -372,6 +372,17 @@ static void bounded_with_stale_pointers_to_buffers(void) {
   check_peak(60 * MB);
 }
 
+/* Blocks that were never touched must not be read either, however slowly they are freed. */
+static void bounded_with_untouched_blocks(void) {
+  static void* volatile stale[4000];
+  struct rusage before, after;
+  for (size_t i = 0; i < COUNT(stale); i++) stale[i] = must_have(malloc(300 * KB));
+  getrusage(RUSAGE_SELF, &before);
+  for (size_t i = 0; i < COUNT(stale); i++) free(stale[i]);
+  getrusage(RUSAGE_SELF, &after);
+  CHECK(after.ru_minflt - before.ru_minflt < (long)(4 * COUNT(stale)));
+}
+
 /* Each freed object pointed to the one before it, and only the last is pointed at. */
 static void bounded_with_freed_chains(void) {
   for (size_t i = 0; i < 128 * KB; i++) {
@@ -383,10 +394,11 @@ static void bounded_with_freed_chains(void) {
   check_peak(24 * MB);
 }
 
-MAIN(CASE(mappings_come_and_go), CASE(bounded_with_stale_pointers_to_buffers),
-     CASE(modules_come_and_go), CASE(large_objects_come_and_go), CASE(pages_close_during_a_scan),
-     CASE(threads_come_and_go), CASE(fork_during_a_sweep), CASE(closed_page_in_an_object),
-     CASE(page_closed_by_syscall), CASE(guard_marker_in_an_object), CASE(empty_file_in_an_object),
+MAIN(CASE(mappings_come_and_go), CASE(bounded_with_untouched_blocks),
+     CASE(bounded_with_stale_pointers_to_buffers), CASE(modules_come_and_go),
+     CASE(large_objects_come_and_go), CASE(pages_close_during_a_scan), CASE(threads_come_and_go),
+     CASE(fork_during_a_sweep), CASE(closed_page_in_an_object), CASE(page_closed_by_syscall),
+     CASE(guard_marker_in_an_object), CASE(empty_file_in_an_object),
      CASE(missing_page_in_an_object), CASE(holes_in_a_mapping), CASE(coroutine_stack_from_malloc),
      CASE(coroutine_stack_from_mmap), CASE(sparse_mapping_of_1_tib),
      CASE(sparse_object_stays_sparse), CASE(child_keeps_sharing_its_pages), CASE(no_signal_is_sent),

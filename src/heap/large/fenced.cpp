@@ -114,8 +114,10 @@ bool is_worth_keeping(Fenced& object) {
   const bool in_window = object.ground == Ground::window;
   const size_t offset = in_window ? object.size / 4 * 3 : object.size / 16;
   if (!tag::is_zero(in_view(object, align_up(object.first + offset, kLook)), kLook)) return true;
+  // The trial goes by the program's pace, and would take a sweep's delays for page faults.
+  if (in_window || roots.settings.sweep) return false;
   const os::Locked locked(pages().lock);
-  return !in_window && fenced_pool().busy.was_filled_with_zeroes(object.open.size);
+  return fenced_pool().busy.was_filled_with_zeroes(object.open.size);
 }
 
 void quarantine(Fenced& object) {
