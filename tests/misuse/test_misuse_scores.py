@@ -16,8 +16,8 @@ def scored(target, options, **arguments):
 
 def test_default_mode_and_alias(native):
     default = scored(native, "")
-    assert default.stopped >= 170, default.table()
-    assert default.at_once >= 131, default.table()
+    assert default.stopped >= 172, default.table()
+    assert default.at_once >= 134, default.table()
 
     alias = scored(native, "mode=alias")
     assert alias.stopped >= default.stopped, alias.table()

@@ -13,19 +13,18 @@ namespace {
 
 // The next to leave a quarantine is drawn from so many of its oldest.
 constexpr size_t kOldest = 32;
-// So many wait however large they are.
-constexpr size_t kFewestWaiting = 4;
 
 struct Limits {
   size_t length;
   size_t bytes;
+  size_t fewest = 4;  // so many wait however large they are
 };
 
 Limits quarantine_for(Use use) {
   const Isolation& isolation = roots.settings.isolation;
   if (use == Use::tolerated) return {4096, kGiB};
   if (use != Use::large) return {isolation.quarantine_length, isolation.quarantine_bytes};
-  return roots.settings.strict ? Limits{128 + kOldest, SIZE_MAX} : Limits{32 + kOldest, 4 * kGiB};
+  return {512 + kOldest, 4 * kGiB, roots.settings.strict ? size_t{128} : 4};
 }
 
 // Samples and large objects of a program that keeps its memory are carved from its reserve.
@@ -193,9 +192,9 @@ void FencedPool::give(Fenced& object, bool was_resting) {
   if (has_pages && (object.use == Use::large || !roots.settings.isolation.samples_were_asked_for))
     return leave_quarantine(object);
   const Limits limits = has_pages ? Limits{512, 64 * kMiB} : quarantine_for(object.use);
-  while (group.waiting > (group.waiting_bytes > limits.bytes ? kFewestWaiting : limits.length)) {
+  while (group.waiting > (group.waiting_bytes > limits.bytes ? limits.fewest : limits.length)) {
     Fenced* leaving = group.quarantine.front();
-    for (size_t skipped = os::random() % std::min(kOldest, group.waiting - kFewestWaiting);
+    for (size_t skipped = os::random() % std::min(kOldest, group.waiting - limits.fewest);
          skipped != 0; skipped--) {
       leaving = SpanList<Fenced>::after(*leaving);
     }
