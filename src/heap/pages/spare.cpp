@@ -1,5 +1,6 @@
 #include "heap/pages/spare.h"
 
+#include "heap/roots.h"
 #include "os/assert.h"
 
 namespace sticky::heap {
@@ -48,7 +49,9 @@ void Spare::note_growth(Purged& size, size_t bytes) {
   const size_t in_use = slab_bytes_in_use + load_relaxed(fenced_bytes_in_use) + bytes;
   peak_ = std::max(peak_, in_use);
   // A busy block waits for a later free, so one more than the program holds has to stay.
-  const size_t kept = kLeastSpare + std::min(budget_, peak_ + (peak_ / 4) - in_use + bytes);
+  // Under the sweep, the slots that wait are part of the peak, and have taken its margin already.
+  const size_t most = peak_ + (roots.settings.sweep ? 0 : peak_ / 4);
+  const size_t kept = kLeastSpare + std::min(budget_, most - in_use + bytes);
   if (bytes_ > kept) make_due(std::min(due_ + bytes, bytes_ - kept));
 }
 
