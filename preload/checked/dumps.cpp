@@ -4,6 +4,7 @@
 
 #include "access/access.h"
 #include "bounds.h"
+#include "config/options.h"
 #include "os/syscall.h"
 #include "report/kernel_action.h"
 #include "report/unwind.h"
@@ -31,10 +32,10 @@ STICKY_COLD bool continues_dump(uintptr_t pointer, Range piece) {
   const bool is_rest_of_short_write = last.holds(piece.start) && piece.end == last.end;
   if (piece.start == last.end || is_rest_of_short_write) return true;
   if (piece.start % kPage != 0) return false;
-  if (last.size() <= kLongestProbe) {
-    const size_t step = piece.start - last.start;
-    if (step == 0 || step == kPage || step == os::page_size()) return true;
-  }
+  // The last piece was a probe of this page, or the dump's own header, which happens to lie there.
+  const size_t step = piece.start - last.start;
+  if (step == 0 && last.size() < kPage) return true;
+  if (last.size() <= kLongestProbe && (step == kPage || step == os::page_size())) return true;
   return piece.start > last.end && piece.size() % kPage == 0 && follows_empty_page(pointer);
 }
 
@@ -70,6 +71,9 @@ STICKY_COLD bool begins_dump(uintptr_t pointer, size_t size) {
   if ((is_in_guard || is_on_border) && (runtime::is_crashing() || is_in_crash_handler()))
     return true;
   if (!is_on_border || object.storage != report::Storage::heap) return false;
+  // Chance has put it at the start of a mapping, whose guard page keeps every neighbour out.
+  if (object.use == heap::Use::sample && !config::options.sample_was_given() && size % kPage == 0)
+    return true;
   if (!object.freed && heap::tags_agree(pointer, object)) return false;
   // A stale pointer leads to an object's start, but a mapping begins there only for a large one.
   return offset != 0 || size <= kLongestProbe ||

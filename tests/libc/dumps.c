@@ -47,7 +47,8 @@ static int is_empty(const char* page) {
 }
 
 static void dump_range(const char* way, char* at, char* end) {
-  char* const header = calloc(1, 24);
+  /* The dump comes by this header too, at the start of a page. */
+  char* const header = object;
   if (IS(way, "whole")) write(sink, at, end - at);
   if (IS(way, "short-writes")) {
     for (; at < end; at += 1000) write(sink, at, end - at);

@@ -20,7 +20,9 @@ def test_a_reply_of_whole_pages_is_stopped(native: Target, call: str) -> None:
     dumps(native, "reply", call, 4000, 16384).assert_report("heap-overflow", "read", call)
 
 
-@pytest.mark.parametrize("options", ["sample=0", "hardening=strict", "mode=alias:sample=0"])
+@pytest.mark.parametrize(
+    "options", ["sample=0", "hardening=strict:sample=0", "mode=alias:sample=0"]
+)
 @pytest.mark.parametrize(
     ("size", "length"), [(4, 8), (48, 4096), (20000, 65536), (1 << 19, 1 << 20)]
 )
