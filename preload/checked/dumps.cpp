@@ -5,7 +5,7 @@
 #include "access/access.h"
 #include "bounds.h"
 #include "config/options.h"
-#include "os/syscall.h"
+#include "os/process.h"
 #include "report/kernel_action.h"
 #include "report/unwind.h"
 #include "runtime/signals/signals.h"
@@ -49,11 +49,9 @@ bool is_in_crash_handler() {
 #else
   constexpr uint64_t kSigreturn = 0xd4000001d2801168;  // mov x8, #139; svc #0
 #endif
-  uint64_t blocked = 0;
-  os::sys(SYS_rt_sigprocmask, SIG_BLOCK, 0, &blocked, sizeof blocked);
   // A walk of the stack ends at the code to which a handler returns.
   uintptr_t frames[32];
-  const size_t count = (blocked & kFatal) != 0 ? report::unwind(frames) : 0;
+  const size_t count = (os::signal_mask() & kFatal) != 0 ? report::unwind(frames) : 0;
   uint64_t code = 0;
   if (count != 0 && os::is_readable(frames[count - 1]) && os::is_readable(frames[count - 1] + 7))
     __builtin_memcpy(&code, pointer_to(frames[count - 1]), sizeof code);

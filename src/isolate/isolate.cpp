@@ -16,6 +16,7 @@
 #include "os/random.h"
 #include "os/syscall.h"
 #include "report/census.h"
+#include "report/kernel_action.h"
 #include "report/report.h"
 #include "report/stack_depot.h"
 #include "report/unwind.h"
@@ -190,7 +191,8 @@ void* allocate_sample(const heap::Request& request) {
   // Here a stray read of it could not be survived, and chance must not end the process. A filter
   // that we have not noticed allows the question if it allows threads.
   if (!options.sample_was_given() &&
-      (os::is_sandboxed() || (!os::is_single_threaded() && os::is_blocked(SIGSEGV)))) {
+      (os::is_sandboxed() ||
+       (!os::is_single_threaded() && (os::signal_mask() & report::signal_bit(SIGSEGV)) != 0))) {
     return nullptr;
   }
   // Overflows are the commoner bug. With sample=1 nothing is left to chance.

@@ -72,10 +72,10 @@ uint64_t set_signal_mask(uint64_t mask) {
   return before;
 }
 
-bool is_blocked(int signal) {
+uint64_t signal_mask() {
   uint64_t mask = 0;
   sys(SYS_rt_sigprocmask, SIG_BLOCK, 0, &mask, sizeof mask);
-  return ((mask >> (signal - 1)) & 1) != 0;
+  return mask;
 }
 
 void die_by(int signal) {

@@ -31,7 +31,7 @@ uint64_t coarse_milliseconds();
 // Blocks the signals whose bits are set (bit 0 is signal 1), and returns the mask that was in
 // force.
 uint64_t set_signal_mask(uint64_t mask);
-bool is_blocked(int signal);
+uint64_t signal_mask();
 
 // Dies by `signal` with its default action, whatever the program has installed or blocked.
 [[noreturn]] void die_by(int signal);

@@ -20,7 +20,8 @@ struct Limits {
   size_t fewest = 4;  // so many wait however large they are
 };
 
-Limits quarantine_for(Use use) {
+Limits quarantine_for(Use use, bool has_pages) {
+  if (has_pages) return {512, 64 * kMiB};
   const Isolation& isolation = roots.settings.isolation;
   if (use == Use::tolerated) return {4096, kGiB};
   if (use != Use::large) return {isolation.quarantine_length, isolation.quarantine_bytes};
@@ -191,7 +192,7 @@ void FencedPool::give(Fenced& object, bool was_resting) {
   // What waits with its pages drains the program's reserve, so only samples do, and on request.
   if (has_pages && (object.use == Use::large || !roots.settings.isolation.samples_were_asked_for))
     return leave_quarantine(object);
-  const Limits limits = has_pages ? Limits{512, 64 * kMiB} : quarantine_for(object.use);
+  const Limits limits = quarantine_for(object.use, has_pages);
   while (group.waiting > (group.waiting_bytes > limits.bytes ? limits.fewest : limits.length)) {
     Fenced* leaving = group.quarantine.front();
     for (size_t skipped = os::random() % std::min(kOldest, group.waiting - limits.fewest);
